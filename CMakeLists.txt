@@ -1,0 +1,63 @@
+cmake_minimum_required(VERSION 3.22)
+project(Scull VERSION 0.1.0 LANGUAGES C CXX)
+
+option(SCULL_TESTS "Build the C++ tests" ON)
+option(SCULL_WERROR "Treat compiler warnings as errors" OFF)
+set(SCULL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+# Designated initialisers leave members at their defaults on purpose.
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(SCULL_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(SCULL_SANITIZE)
+  add_compile_options(-fsanitize=${SCULL_SANITIZE} -fno-sanitize-recover=all -g1)
+  add_link_options(-fsanitize=${SCULL_SANITIZE})
+endif()
+
+include(cmake/Dependencies.cmake)
+
+# The digests of PaddleRec's own Python files are compiled in.
+set(stock_files_path ${PROJECT_SOURCE_DIR}/src/scull/job/stock-files.tsv)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${stock_files_path})
+file(READ ${stock_files_path} stock_files)
+file(CONFIGURE OUTPUT generated/stock_files.inc CONTENT "R\"tsv(@stock_files@)tsv\"\n" @ONLY)
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/scull/*.cpp)
+file(GLOB cli_sources CONFIGURE_DEPENDS src/scull/cli/*.cpp)
+list(REMOVE_ITEM core_sources ${cli_sources})
+
+# An object library, since operators, kernels, formats and models register themselves and a linker
+# would drop them from an archive.
+add_library(scull_core OBJECT ${core_sources})
+target_include_directories(scull_core PUBLIC src PRIVATE ${PROJECT_BINARY_DIR}/generated)
+target_compile_definitions(scull_core PUBLIC SCULL_VERSION="${PROJECT_VERSION}")
+target_link_libraries(scull_core
+  PUBLIC fmt::fmt hwy::hwy nlohmann_json::nlohmann_json Threads::Threads PkgConfig::zstd ZLIB::ZLIB
+  PRIVATE DNNL::dnnl FastFloat::fast_float OpenMP::OpenMP_CXX OpenSSL::Crypto PkgConfig::xxhash
+          PkgConfig::yaml)
+
+add_executable(scull ${cli_sources})
+target_link_libraries(scull PRIVATE scull_core CLI11::CLI11)
+install(TARGETS scull)
+
+if(SCULL_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,169 @@
+#include "scull/backend/cpu/gemm.h"
+
+#include <omp.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <dnnl.hpp>
+#include <map>
+#include <vector>
+
+#include "scull/backend/cpu/vector_ops.h"
+#include "scull/base/error.h"
+#include "scull/base/stopwatch.h"
+
+namespace scull::cpu {
+namespace {
+
+/// oneDNN would start an OpenMP team of its own inside each of our threads. The setting is put back
+/// because the calling thread may belong to a host program.
+class WithoutOpenMp {
+ public:
+  WithoutOpenMp() { omp_set_num_threads(1); }
+  ~WithoutOpenMp() { omp_set_num_threads(saved_); }
+  WithoutOpenMp(const WithoutOpenMp&) = delete;
+  WithoutOpenMp& operator=(const WithoutOpenMp&) = delete;
+
+ private:
+  int saved_ = omp_get_max_threads();
+};
+
+/// One thread's bfloat16 primitives, and its room for rounded operands.
+class Bfloat16Products {
+ public:
+  void multiply(const Product& p) {
+    const Key key{p.rows,         p.columns,      p.depth,     p.out_stride,
+                  p.a.transposed, p.b.transposed, p.accumulate};
+    auto found = primitives_.find(key);
+    if (found == primitives_.end()) found = primitives_.emplace(key, prepare(p)).first;
+    auto& [primitive, arguments] = found->second;
+    arguments[DNNL_ARG_SRC].set_data_handle(round(p.a, p.rows, p.depth, a_));
+    arguments[DNNL_ARG_WEIGHTS].set_data_handle(round(p.b, p.depth, p.columns, b_));
+    arguments[DNNL_ARG_DST].set_data_handle(p.out);
+    primitive.execute(stream_, arguments);
+    stream_.wait();
+  }
+
+ private:
+  using Key = std::array<int64_t, 7>;
+  using Prepared = std::pair<dnnl::matmul, std::unordered_map<int, dnnl::memory>>;
+
+  static void* round(const Matrix& matrix, int64_t rows, int64_t columns, Buffer& room) {
+    if (matrix.transposed) std::swap(rows, columns);
+    const int64_t bytes = rows * columns * 2;
+    if (room.size() < bytes) room = Buffer(bytes);
+    for (int64_t row = 0; row < rows; ++row) {
+      vector_ops().to_bfloat16(matrix.data + row * matrix.stride, columns,
+                               room.as<uint16_t>() + row * columns);
+    }
+    return room.data();
+  }
+
+  Prepared prepare(const Product& p) const {
+    using Memory = dnnl::memory;
+    const auto operand = [](const Matrix& matrix, int64_t rows, int64_t columns) {
+      return Memory::desc({rows, columns}, Memory::data_type::bf16,
+                          matrix.transposed ? Memory::format_tag::ba : Memory::format_tag::ab);
+    };
+    const Memory::desc a = operand(p.a, p.rows, p.depth);
+    const Memory::desc b = operand(p.b, p.depth, p.columns);
+    const Memory::desc out({p.rows, p.columns}, Memory::data_type::f32,
+                           Memory::dims{p.out_stride, 1});
+    dnnl::post_ops after;
+    if (p.accumulate) after.append_sum();
+    dnnl::primitive_attr attributes;
+    attributes.set_post_ops(after);
+    attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+#if DNNL_VERSION_MAJOR >= 3
+    const dnnl::matmul::primitive_desc description(engine_, a, b, out, attributes);
+#else
+    const dnnl::matmul::primitive_desc description({a, b, out}, attributes, engine_);
+#endif
+    return {dnnl::matmul(description),
+            {{DNNL_ARG_SRC, Memory(a, engine_, nullptr)},
+             {DNNL_ARG_WEIGHTS, Memory(b, engine_, nullptr)},
+             {DNNL_ARG_DST, Memory(out, engine_, nullptr)},
+             {DNNL_ARG_SCRATCHPAD, Memory(description.scratchpad_desc(), engine_)}}};
+  }
+
+  dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
+  dnnl::stream stream_{engine_};
+  std::map<Key, Prepared> primitives_;
+  Buffer a_;
+  Buffer b_;
+};
+
+}  // namespace
+
+Product Product::part(Share share) const {
+  Product part = *this;
+  if (rows >= columns) {
+    const Range range = share.of(rows);
+    part.rows = range.size();
+    part.a.data += range.begin * (a.transposed ? 1 : a.stride);
+    part.out += range.begin * out_stride;
+  } else {
+    const Range range = share.of(columns, kCacheLine / sizeof(float));
+    part.columns = range.size();
+    part.b.data += range.begin * (b.transposed ? b.stride : 1);
+    part.out += range.begin;
+  }
+  return part;
+}
+
+void multiply(const Product& product) {
+  const Product& p = product;
+  if (p.rows == 0 || p.columns == 0) return;
+  const WithoutOpenMp single_thread;
+  // Narrow products gain nothing from rounding.
+  constexpr int64_t kNarrow = 16;
+  if (p.bfloat16 && p.columns >= kNarrow && p.depth >= kNarrow && has_bfloat16()) {
+    thread_local Bfloat16Products products;
+    products.multiply(p);
+    return;
+  }
+  const dnnl_status_t status = dnnl_sgemm(
+      p.a.transposed ? 'T' : 'N', p.b.transposed ? 'T' : 'N', p.rows, p.columns, p.depth, 1,
+      p.a.data, p.a.stride, p.b.data, p.b.stride, p.accumulate ? 1 : 0, p.out, p.out_stride);
+  if (status == dnnl_out_of_memory) throw std::bad_alloc();
+  SCULL_ASSERT(status == dnnl_success);
+}
+
+bool has_bfloat16() {
+  // A later instruction set's value includes the bits of those that it extends.
+  constexpr auto kNeeded = static_cast<unsigned>(dnnl_cpu_isa_avx512_core_bf16);
+  static const bool kHas =
+      (static_cast<unsigned>(dnnl_get_effective_cpu_isa()) & kNeeded) == kNeeded;
+  return kHas;
+}
+
+double measure_product_rate(ThreadTeam& team) {
+  constexpr int64_t kRows = 256;
+  constexpr int64_t kSide = 400;
+  constexpr int kProducts = 100;
+  std::vector<Buffer> memory(team.size());
+  double best = 0;
+  for (int attempt = 0; attempt < 10; ++attempt) {
+    const Stopwatch stopwatch;
+    team.run([&](Share share) {
+      constexpr int64_t kOperands = (kRows + kSide) * kSide;
+      Buffer& ours = memory[share.index];
+      if (attempt == 0) {
+        ours = Buffer((kOperands + kRows * kSide) * sizeof(float));
+        for (int64_t i = 0; i < kOperands; ++i)
+          ours.as<float>()[i] = std::sin(static_cast<float>(i));
+      }
+      auto* a = ours.as<float>();
+      for (int i = 0; i < kProducts; ++i) {
+        multiply(
+            {kRows, kSide, kSide, {a, kSide}, {a + kRows * kSide, kSide}, a + kOperands, kSide});
+      }
+    });
+    best =
+        std::max(best, 2.0 * kRows * kSide * kSide * kProducts * team.size() / stopwatch.seconds());
+  }
+  return best;
+}
+
+}  // namespace scull::cpu

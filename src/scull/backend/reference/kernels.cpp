@@ -1,0 +1,214 @@
+#include "scull/backend/reference/kernels.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "scull/graph/op.h"
+
+namespace scull::reference {
+namespace {
+
+/// The position in an array of shape `source` that lands at each position of `target`.
+class BroadcastMap {
+ public:
+  BroadcastMap(const Shape& source, const Shape& target)
+      : target_(target), strides_(broadcast_strides(source, target)) {}
+
+  int64_t operator[](int64_t position) const {
+    int64_t source = 0;
+    for (size_t axis = target_.size(); axis-- > 0;) {
+      source += position % target_[axis].size * strides_[axis];
+      position /= target_[axis].size;
+    }
+    return source;
+  }
+
+ private:
+  const Shape& target_;
+  std::vector<int64_t> strides_;
+};
+
+template <typename T>
+struct Kernels {
+  const Attributes& attributes;
+  std::span<const Array<T>* const> in;
+  Array<T>& out;
+
+  int64_t size() const { return std::ssize(out.reals); }
+
+  template <typename Function>
+  void unary(Function function) {
+    std::ranges::transform(in[0]->reals, out.reals.begin(), function);
+  }
+
+  template <typename Function>
+  void binary(Function function) {
+    const BroadcastMap a(in[0]->shape, out.shape);
+    const BroadcastMap b(in[1]->shape, out.shape);
+    for (int64_t i = 0; i < size(); ++i) {
+      out.reals[i] = function(in[0]->reals[a[i]], in[1]->reals[b[i]]);
+    }
+  }
+
+  void add() { binary(std::plus()); }
+  void subtract() { binary(std::minus()); }
+  void multiply() { binary(std::multiplies()); }
+  void reshape() { out.reals = in[0]->reals; }
+  void relu() {
+    unary([](T x) { return x < 0 ? 0 : x; });
+  }
+  void sigmoid() {
+    unary([](T x) { return 1 / (1 + std::exp(-x)); });
+  }
+  void scale() {
+    unary([factor = static_cast<T>(attributes.real("factor"))](T x) { return factor * x; });
+  }
+  void keep_where_positive() {
+    binary([](T x, T condition) { return condition > 0 ? x : 0; });
+  }
+  void logistic_loss() {
+    binary([](T z, T y) { return std::max<T>(z, 0) - z * y + std::log1p(std::exp(-std::abs(z))); });
+  }
+
+  void broadcast() {
+    const BroadcastMap source(in[0]->shape, out.shape);
+    for (int64_t i = 0; i < size(); ++i) out.reals[i] = in[0]->reals[source[i]];
+  }
+
+  void sum() {
+    const BroadcastMap total(out.shape, in[0]->shape);
+    for (int64_t i = 0; i < std::ssize(in[0]->reals); ++i) out.reals[total[i]] += in[0]->reals[i];
+  }
+
+  void matmul() {
+    const bool a_transposed = attributes.flag("transpose_a");
+    const bool b_transposed = attributes.flag("transpose_b");
+    const int64_t rows = out.shape[0].size;
+    const int64_t columns = out.shape[1].size;
+    const int64_t depth = in[0]->shape[a_transposed ? 0 : 1].size;
+    for (int64_t i = 0; i < rows; ++i) {
+      for (int64_t k = 0; k < depth; ++k) {
+        const T a = in[0]->reals[a_transposed ? k * rows + i : i * depth + k];
+        for (int64_t j = 0; j < columns; ++j) {
+          out.reals[i * columns + j] +=
+              a * in[1]->reals[b_transposed ? j * depth + k : k * columns + j];
+        }
+      }
+    }
+  }
+
+  void swap_axes() {
+    const int64_t first = in[0]->shape[axis()].size;
+    const int64_t second = in[0]->shape[axis() + 1].size;
+    const int64_t inner = product(out.shape, axis() + 2).size;
+    for (int64_t i = 0; i < size(); ++i) {
+      const int64_t a = i / inner % first;
+      const int64_t b = i / inner / first % second;
+      const int64_t outer = i / inner / first / second;
+      out.reals[i] = in[0]->reals[((outer * first + a) * second + b) * inner + i % inner];
+    }
+  }
+
+  int64_t axis() const { return attributes.integer("axis"); }
+
+  /// Adds position `from` of `source` along the axis to position `to` of the result.
+  void add_along_axis(const Array<T>& source, int64_t from, int64_t to) {
+    if (from < 0 || to < 0) return;
+    const size_t along = axis();
+    const int64_t inner = product(out.shape, along + 1).size;
+    const int64_t outers = product(out.shape, 0, along).size;
+    for (int64_t outer = 0; outer < outers; ++outer) {
+      for (int64_t i = 0; i < inner; ++i) {
+        out.reals[(outer * out.shape[along].size + to) * inner + i] +=
+            source.reals[(outer * source.shape[along].size + from) * inner + i];
+      }
+    }
+  }
+
+  void concat() {
+    int64_t to = 0;
+    for (const Array<T>* part : in) {
+      for (int64_t k = 0; k < part->shape[axis()].size; ++k) add_along_axis(*part, k, to++);
+    }
+  }
+
+  void slice() {
+    const int64_t begin = attributes.integer("begin");
+    for (int64_t k = 0; k < out.shape[axis()].size; ++k) add_along_axis(*in[0], begin + k, k);
+  }
+
+  void pad() {
+    Array<T> fill{in[0]->shape};
+    fill.reals.assign(in[0]->reals.size(), static_cast<T>(attributes.real("fill")));
+    for (int64_t k = 0; k < out.shape[axis()].size; ++k) {
+      const int64_t from = k - attributes.integer("before");
+      const bool inside = from >= 0 && from < in[0]->shape[axis()].size;
+      add_along_axis(inside ? *in[0] : fill, inside ? from : 0, k);
+    }
+  }
+
+  void take() {
+    int64_t to = 0;
+    for (const int64_t from : attributes.integers("positions")) add_along_axis(*in[0], from, to++);
+  }
+
+  void put() {
+    int64_t from = 0;
+    for (const int64_t to : attributes.integers("positions")) add_along_axis(*in[0], from++, to);
+  }
+
+  void gather() {
+    const int64_t width = out.shape.back().size;
+    for (int64_t i = 0; i < size(); ++i) {
+      const int64_t row = in[1]->indices[i / width];
+      if (row >= 0) out.reals[i] = in[0]->reals[row * width + i % width];
+    }
+  }
+
+  void scatter_add() {
+    const int64_t width = out.shape.back().size;
+    for (int64_t i = 0; i < std::ssize(in[0]->reals); ++i) {
+      const int64_t row = in[1]->indices[i / width];
+      if (row >= 0) out.reals[row * width + i % width] += in[0]->reals[i];
+    }
+  }
+};
+
+}  // namespace
+
+template <typename T>
+void evaluate(const Node& node, std::span<const Array<T>* const> inputs, Array<T>& result) {
+  using K = Kernels<T>;
+  static const std::map<std::string_view, void (K::*)()> kKernels = {
+      {"add", &K::add},
+      {"broadcast", &K::broadcast},
+      {"concat", &K::concat},
+      {"gather", &K::gather},
+      {"keep_where_positive", &K::keep_where_positive},
+      {"logistic_loss", &K::logistic_loss},
+      {"matmul", &K::matmul},
+      {"multiply", &K::multiply},
+      {"pad", &K::pad},
+      {"put", &K::put},
+      {"relu", &K::relu},
+      {"reshape", &K::reshape},
+      {"scale", &K::scale},
+      {"scatter_add", &K::scatter_add},
+      {"sigmoid", &K::sigmoid},
+      {"slice", &K::slice},
+      {"subtract", &K::subtract},
+      {"sum", &K::sum},
+      {"swap_axes", &K::swap_axes},
+      {"take", &K::take},
+  };
+  const auto kernel = kKernels.find(node.op->name);
+  SCULL_ASSERT(kernel != kKernels.end());
+  K kernels{node.attributes, inputs, result};
+  (kernels.*kernel->second)();
+}
+
+template void evaluate(const Node&, std::span<const Array<float>* const>, Array<float>&);
+template void evaluate(const Node&, std::span<const Array<double>* const>, Array<double>&);
+
+}  // namespace scull::reference

@@ -1,0 +1,44 @@
+#include "scull/base/file_system.h"
+
+#include <array>
+#include <filesystem>
+
+namespace scull {
+
+bool FileSystem::is_folder(const std::string& path) {
+  const std::optional<FileInfo> found = info(path);
+  return found && found->kind == FileInfo::Kind::kFolder;
+}
+
+std::string FileSystem::read_all(const std::string& path) {
+  const std::unique_ptr<ReadableFile> file = open(path);
+  std::string bytes;
+  std::array<char, 16384> chunk{};
+  while (const size_t count = file->read(chunk)) bytes.append(chunk.data(), count);
+  return bytes;
+}
+
+void FileSystem::write_all(const std::string& path, std::string_view bytes) {
+  const std::unique_ptr<WritableFile> file = create(path);
+  file->append(bytes);
+  file->sync();
+  file->close();
+}
+
+std::string join_path(std::string_view folder, std::string_view name) {
+  return std::filesystem::path(folder) / name;
+}
+
+std::string parent_path(std::string_view path) { return std::filesystem::path(path).parent_path(); }
+
+std::string base_name(std::string_view path) { return std::filesystem::path(path).filename(); }
+
+std::string canonical_path(std::string_view path) {
+  std::error_code unreadable;
+  const std::filesystem::path absolute = std::filesystem::current_path(unreadable) / path;
+  std::filesystem::path resolved = std::filesystem::weakly_canonical(absolute, unreadable);
+  if (unreadable) resolved = absolute.lexically_normal();
+  return resolved.has_filename() ? resolved : resolved.parent_path();
+}
+
+}  // namespace scull

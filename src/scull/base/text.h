@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace scull {
+
+inline constexpr std::string_view kUtf8Bom = "\xEF\xBB\xBF";
+
+/// Without leading and trailing spaces, tabs and line ends.
+std::string_view trim(std::string_view text);
+std::string to_lower(std::string_view text);
+std::vector<std::string_view> split(std::string_view text, char separator);
+std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
+
+/// A user's text, made safe for a message: in quotes, shortened, with control bytes escaped.
+std::string quote(std::string_view text);
+
+/// Whether the two differ only in letter case and one inserted, dropped, changed or swapped letter.
+bool one_slip_apart(std::string_view first, std::string_view second);
+
+/// The whole of `text` as a decimal number, or nothing. NaN and infinity count as numbers.
+std::optional<double> parse_real(std::string_view text);
+std::optional<int64_t> parse_integer(std::string_view text);
+
+std::string format_bytes(double bytes);
+/// `m:ss`, or `h:mm:ss`.
+std::string format_duration(double seconds);
+
+}  // namespace scull

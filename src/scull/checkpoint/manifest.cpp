@@ -1,0 +1,120 @@
+#include "scull/checkpoint/manifest.h"
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "scull/base/hash.h"
+#include "scull/checkpoint/model_json.h"
+
+namespace scull {
+
+// Each member's name is its key in the file, so renaming one changes the format.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReaderSpec, format, hash, hash_buckets)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileFingerprint, name, size, checksum)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DataPosition, file, line, rows_rejected)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrainingProgress, epochs_done, steps, rows, epoch_steps,
+                                   position)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PartChecksums, file_bytes, header, tensors)
+
+namespace {
+
+using nlohmann::json;
+
+/// The last member of the object, in a fixed form, so that it can be checked before any parsing.
+std::string seal(std::string_view body) {
+  return fmt::format(",\n \"checksum\": \"{}\"\n}}\n", Checksum::of(body));
+}
+
+json probe_to_json(const Manifest& manifest) {
+  json columns = json::array();
+  for (const Column& column : manifest.probe.columns) {
+    const int64_t count = manifest.probe.rows * column.width;
+    columns.push_back(
+        column.holds_ids
+            ? json(std::vector(column.ids.begin(), column.ids.begin() + count))
+            : json(std::vector(column.numbers.begin(), column.numbers.begin() + count)));
+  }
+  return {{"columns", columns}, {"scores", manifest.probe_scores}};
+}
+
+void probe_from_json(const json& saved, Manifest& manifest) {
+  const Schema& schema = manifest.model.schema;
+  saved.at("scores").get_to(manifest.probe_scores);
+  Batch& probe = manifest.probe = Batch(schema);
+  probe.rows = std::ssize(manifest.probe_scores);
+  for (size_t field = 0; field < schema.fields.size(); ++field) {
+    Column& column = probe.columns[field];
+    const json& values = saved.at("columns").at(field);
+    if (column.holds_ids) {
+      values.get_to(column.ids);
+    } else {
+      values.get_to(column.numbers);
+    }
+    const auto is_outside = [&](uint64_t id) { return id >= schema.fields[field].id_count; };
+    if (std::cmp_not_equal(values.size(), probe.rows * column.width) ||
+        std::ranges::any_of(column.ids, is_outside)) {
+      fail("the probe rows do not fit the schema");
+    }
+  }
+}
+
+Manifest manifest_from_json(const json& saved) {
+  if (saved.at("format_version") > kFormatVersion || !saved.at("parent").is_null()) {
+    fail("it was saved by Scull {} in a form that this version does not read. Use a later Scull",
+         saved.at("scull_version").dump());
+  }
+  Manifest manifest{.model = model_from_json(saved.at("model"))};
+  saved.at("reader").get_to(manifest.reader);
+  saved.at("settings").get_to(manifest.settings);
+  saved.at("data").get_to(manifest.data);
+  saved.at("progress").get_to(manifest.progress);
+  saved.at("parts").get_to(manifest.parts);
+  for (const auto& [name, value] : saved.at("metrics").items()) {
+    manifest.metrics[name] = value.is_null() ? NAN : value.get<double>();
+  }
+  probe_from_json(saved.at("probe"), manifest);
+  if (manifest.reader.hash_buckets < 1) fail("the reader has no hash buckets");
+  for (const auto& part : manifest.parts) {
+    if (base_name(part.first) != part.first) fail("a part lies outside the model's folder");
+  }
+  return manifest;
+}
+
+}  // namespace
+
+std::string serialize(const Manifest& manifest) {
+  const json saved{{"format_version", kFormatVersion},
+                   {"scull_version", SCULL_VERSION},
+                   {"parent", nullptr},
+                   {"deleted_keys", json::object()},
+                   {"model", model_to_json(manifest.model)},
+                   {"reader", manifest.reader},
+                   {"settings", manifest.settings},
+                   {"data", manifest.data},
+                   {"progress", manifest.progress},
+                   {"metrics", manifest.metrics},
+                   {"probe", probe_to_json(manifest)},
+                   {"parts", manifest.parts}};
+  // File names need not be UTF-8, and are saved only to be shown.
+  std::string body = saved.dump(1, ' ', false, json::error_handler_t::replace);
+  body.resize(body.rfind("\n}"));
+  return body + seal(body);
+}
+
+Manifest parse_manifest(const std::string& text, const std::string& path) {
+  const size_t seal_bytes = seal("").size();
+  const std::string_view body = std::string_view(text).substr(0, text.size() - seal_bytes);
+  if (text.size() < seal_bytes || !text.ends_with(seal(body))) {
+    fail("{} is damaged, or was not written by Scull: its checksum is wrong", path);
+  }
+  try {
+    return manifest_from_json(json::parse(text));
+  } catch (const json::exception& error) {
+    fail("{} cannot be used: {}", path, error.what());
+  } catch (const InputError& error) {
+    fail("{} cannot be used: {}", path, error.what());
+  }
+}
+
+}  // namespace scull

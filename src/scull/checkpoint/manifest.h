@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "scull/checkpoint/safetensors.h"
+#include "scull/data/loader.h"
+#include "scull/models/model.h"
+
+namespace scull {
+
+/// Raise it for any change that an older Scull would misread, and keep reading every older one.
+inline constexpr int kFormatVersion = 1;
+
+/// By name. NaN stands for a metric that is not defined, such as the AUC of one class.
+using MetricValues = std::map<std::string, double>;
+
+/// Where a run stands.
+struct TrainingProgress {
+  /// Finished epochs, and so the number of the epoch in progress.
+  int64_t epochs_done = 0;
+  int64_t steps = 0;
+  int64_t rows = 0;
+  /// Within the epoch in progress.
+  int64_t epoch_steps = 0;
+  DataPosition position;
+};
+
+/// Everything in a saved model but the arrays. docs/checkpoints.md describes its JSON form.
+struct Manifest {
+  Model model;
+  ReaderSpec reader;
+  std::map<std::string, std::string> settings;
+  std::vector<FileFingerprint> data;
+  TrainingProgress progress;
+  /// Training metrics of the epoch that was in progress or had just ended.
+  MetricValues metrics;
+  /// A few rows with the scores that they got, to check a loaded model against.
+  Batch probe;
+  std::vector<float> probe_scores;
+  /// By file name.
+  std::map<std::string, PartChecksums> parts;
+};
+
+/// The text ends with a checksum of everything before it.
+std::string serialize(const Manifest& manifest);
+
+/// Throws an `InputError` that names `path` if the text is damaged or from a later format.
+Manifest parse_manifest(const std::string& text, const std::string& path);
+
+}  // namespace scull

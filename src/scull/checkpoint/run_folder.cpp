@@ -1,0 +1,153 @@
+#include "scull/checkpoint/run_folder.h"
+
+#include <algorithm>
+
+#include "scull/base/error.h"
+#include "scull/base/log.h"
+#include "scull/base/text.h"
+#include "scull/checkpoint/saved_model.h"
+
+namespace scull {
+namespace {
+
+bool has_manifest(FileSystem& file_system, const std::string& folder) {
+  return file_system.info(join_path(folder, kManifestFile)).has_value();
+}
+
+bool holds_paddle_weights(FileSystem& file_system, const std::string& folder) {
+  return file_system.is_folder(folder) &&
+         std::ranges::any_of(file_system.list(folder),
+                             [](const std::string& name) { return name.ends_with(".pdparams"); });
+}
+
+}  // namespace
+
+std::string CheckpointId::name() const {
+  return step == kEpochEnd ? std::to_string(epoch) : fmt::format("epoch-{}-step-{}", epoch, step);
+}
+
+std::optional<CheckpointId> CheckpointId::parse(const std::string& name) {
+  const std::vector<std::string_view> words = split(name, '-');
+  const bool is_within = words.size() == 4;
+  const CheckpointId id{parse_integer(words[is_within ? 1 : 0]).value_or(0),
+                        is_within ? parse_integer(words[3]).value_or(0) : kEpochEnd};
+  return id.name() == name ? std::optional(id) : std::nullopt;
+}
+
+std::vector<CheckpointId> list_checkpoints(FileSystem& file_system, const std::string& folder) {
+  std::vector<CheckpointId> ids;
+  if (!file_system.is_folder(folder)) return ids;
+  for (const std::string& name : file_system.list(folder)) {
+    const std::optional<CheckpointId> id = CheckpointId::parse(name);
+    if (id && has_manifest(file_system, join_path(folder, name))) ids.push_back(*id);
+  }
+  std::ranges::sort(ids);
+  return ids;
+}
+
+std::string find_saved_model(FileSystem& file_system, const std::string& path) {
+  if (!file_system.info(path)) fail("{}: there is no such saved model", path);
+  if (has_manifest(file_system, path)) return path;
+  const std::vector<CheckpointId> ids = list_checkpoints(file_system, path);
+  if (!ids.empty()) return join_path(path, ids.back().name());
+  if (path.ends_with(".pdparams") || holds_paddle_weights(file_system, path) ||
+      holds_paddle_weights(file_system, join_path(path, "0"))) {
+    fail("{} holds Paddle's weights, which this version of Scull cannot import", path);
+  }
+  fail("{} is not a saved model: neither it nor an epoch's folder in it has a {}", path,
+       kManifestFile);
+}
+
+RunFolder::RunFolder(FileSystem& file_system, std::string folder)
+    : file_system_(file_system),
+      folder_(std::move(folder)),
+      staging_(join_path(folder_, ".scull-staging")) {
+  if (!file_system.is_folder(folder_)) {
+    file_system.make_folder(folder_);
+    file_system.sync_folder(parent_path(canonical_path(folder_)));
+  }
+  lock_ = file_system.try_lock(join_path(folder_, ".scull-lock"));
+  if (!lock_) {
+    fail<TransientError>(
+        "{} is in use by another run. Wait for it, or choose another "
+        "runner.model_save_path",
+        folder_);
+  }
+  clear_staging();
+}
+
+void RunFolder::clear_staging() {
+  if (!file_system_.info(staging_)) return;
+  for (const std::string& name : file_system_.list(staging_)) {
+    if (is_saved_model_file(name)) file_system_.remove(join_path(staging_, name));
+  }
+  file_system_.remove(staging_);
+}
+
+void RunFolder::check_names_are_free(int64_t first, int64_t end) const {
+  for (const std::string& name : file_system_.list(folder_)) {
+    const std::optional<CheckpointId> id = CheckpointId::parse(name);
+    const std::string path = join_path(folder_, name);
+    if (!id || id->epoch < first || id->epoch >= end || has_manifest(file_system_, path)) continue;
+    if (file_system_.is_folder(path) && file_system_.list(path).empty()) continue;
+    fail(
+        "{} is in the way: it has no {}, so it is not a checkpoint of Scull's, and Scull does not "
+        "replace it. Move it, or choose another runner.model_save_path",
+        path, kManifestFile);
+  }
+}
+
+void RunFolder::publish(const CheckpointId& id,
+                        const std::function<void(const std::string&)>& write) {
+  try {
+    clear_staging();
+    file_system_.make_folder(staging_);
+    write(staging_);
+  } catch (const Error&) {
+    // On a full disk, the half-written parts are what fills it.
+    try {
+      clear_staging();
+    } catch (const Error& second) {
+      log::warn("{}", second.what());
+    }
+    throw;
+  }
+  file_system_.rename(staging_, path_of(id));
+  file_system_.sync_folder(folder_);
+}
+
+void RunFolder::prune(int64_t keep) {
+  const std::vector<CheckpointId> ids = checkpoints();
+  int64_t epochs = std::ranges::count(ids, CheckpointId::kEpochEnd, &CheckpointId::step);
+  for (size_t index = 0; index + 1 < ids.size(); ++index) {
+    const bool is_epoch = ids[index].step == CheckpointId::kEpochEnd;
+    if (!is_epoch || (keep > 0 && epochs-- > keep)) remove_checkpoint(ids[index]);
+  }
+}
+
+void RunFolder::remove_checkpoint(const CheckpointId& id) {
+  if (!std::ranges::all_of(file_system_.list(path_of(id)), is_saved_model_file)) {
+    log::warn("{} is kept, since it holds files that Scull did not write", path_of(id));
+    return;
+  }
+  // The move makes it vanish at once, so that no one finds half a checkpoint.
+  file_system_.rename(path_of(id), staging_);
+  file_system_.sync_folder(folder_);
+  clear_staging();
+}
+
+std::string RunFolder::move_aside() {
+  std::string aside;
+  for (int number = 1; aside.empty() || file_system_.info(aside); ++number) {
+    aside = join_path(folder_, fmt::format("earlier-run-{}", number));
+  }
+  file_system_.make_folder(aside);
+  // Oldest first: whatever a crash leaves behind is still that run's latest state.
+  for (const CheckpointId& id : checkpoints())
+    file_system_.rename(path_of(id), join_path(aside, id.name()));
+  file_system_.sync_folder(aside);
+  file_system_.sync_folder(folder_);
+  return aside;
+}
+
+}  // namespace scull

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "scull/base/file_system.h"
+
+namespace scull {
+
+/// Names a checkpoint within a run's folder. Ids sort from oldest to newest.
+struct CheckpointId {
+  static constexpr int64_t kEpochEnd = INT64_MAX;
+
+  int64_t epoch = 0;
+  /// The run's step count, for a checkpoint within the epoch.
+  int64_t step = kEpochEnd;
+
+  /// `3` for the end of epoch 3, and `epoch-3-step-1200` within it.
+  std::string name() const;
+  static std::optional<CheckpointId> parse(const std::string& name);
+
+  auto operator<=>(const CheckpointId&) const = default;
+};
+
+/// The checkpoints in a folder, oldest first. None if there is no such folder.
+std::vector<CheckpointId> list_checkpoints(FileSystem& file_system, const std::string& folder);
+
+/// `path` itself if it is a saved model, or else the newest one in it. Throws if there is none.
+std::string find_saved_model(FileSystem& file_system, const std::string& path);
+
+/// The right to write to a run's folder, which one process holds at a time. Whenever that process
+/// dies, each checkpoint is either whole or absent. Nothing that Scull did not write is touched.
+class RunFolder {
+ public:
+  /// Makes the folder, locks it, and clears away what a killed save left.
+  RunFolder(FileSystem& file_system, std::string folder);
+
+  std::string path_of(const CheckpointId& id) const { return join_path(folder_, id.name()); }
+  std::vector<CheckpointId> checkpoints() const { return list_checkpoints(file_system_, folder_); }
+
+  /// Throws if something that is no checkpoint has a name that epochs `first` to `end` will need.
+  void check_names_are_free(int64_t first, int64_t end) const;
+
+  /// Has `write` fill a hidden folder, and gives that its name once it is whole.
+  void publish(const CheckpointId& id, const std::function<void(const std::string&)>& write);
+
+  /// Removes each checkpoint within an epoch that a later one supersedes, and all but the newest
+  /// `keep` finished epochs. A `keep` of 0 keeps them all.
+  void prune(int64_t keep);
+
+  /// Moves all checkpoints into a new subfolder, and returns its path.
+  std::string move_aside();
+
+ private:
+  void clear_staging();
+  void remove_checkpoint(const CheckpointId& id);
+
+  FileSystem& file_system_;
+  std::string folder_;
+  std::string staging_;
+  std::unique_ptr<FileLock> lock_;
+};
+
+}  // namespace scull

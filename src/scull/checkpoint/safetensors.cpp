@@ -1,0 +1,149 @@
+#include "scull/checkpoint/safetensors.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+#include <nlohmann/json.hpp>
+
+#include "scull/base/error.h"
+#include "scull/base/hash.h"
+#include "scull/base/text.h"
+
+namespace scull {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr std::array<std::string_view, 3> kDTypeNames{"F32", "F64", "I64"};
+constexpr int64_t kSizeBytes = 8;
+constexpr int64_t kLargestHeader = 100'000'000;
+
+int64_t row_bytes(const TensorInfo& tensor) {
+  return tensor.row_elements() * size_of(tensor.dtype);
+}
+
+/// Calls `body(rows, bytes)` with room for those rows, until it has covered the tensor.
+template <typename Body>
+void for_each_chunk(const TensorInfo& tensor, const Body& body) {
+  constexpr int64_t kChunkBytes = 512 << 10;
+  const int64_t rows = std::min(tensor.shape[0], ceil_div(kChunkBytes, row_bytes(tensor)));
+  const Buffer room(rows * row_bytes(tensor));
+  for (int64_t begin = 0; begin < tensor.shape[0]; begin += rows) {
+    const Range range{begin, std::min(begin + rows, tensor.shape[0])};
+    body(range, std::span(room.as<char>(), range.size() * row_bytes(tensor)));
+  }
+}
+
+}  // namespace
+
+int64_t TensorInfo::row_elements() const {
+  int64_t elements = 1;
+  for (size_t axis = 1; axis < shape.size(); ++axis) elements *= shape[axis];
+  return elements;
+}
+
+PartChecksums write_safetensors(FileSystem& file_system, const std::string& path,
+                                const std::vector<TensorInfo>& tensors, const RowSource& source) {
+  nlohmann::json entries = nlohmann::json::object();
+  int64_t data_bytes = 0;
+  for (const TensorInfo& tensor : tensors) {
+    const int64_t end = data_bytes + tensor.shape[0] * row_bytes(tensor);
+    entries[tensor.name] = {{"dtype", kDTypeNames[static_cast<int>(tensor.dtype)]},
+                            {"shape", tensor.shape},
+                            {"data_offsets", {data_bytes, end}}};
+    data_bytes = end;
+  }
+  std::string header = std::string(kSizeBytes, '\0') + entries.dump();
+  header.resize(round_up(std::ssize(header), kSizeBytes), ' ');
+  const int64_t json_bytes = std::ssize(header) - kSizeBytes;
+  std::memcpy(header.data(), &json_bytes, kSizeBytes);
+
+  PartChecksums part{std::ssize(header) + data_bytes, Checksum::of(header)};
+  const std::unique_ptr<WritableFile> file = file_system.create(path);
+  file->append(header);
+  for (const TensorInfo& tensor : tensors) {
+    Checksum checksum;
+    for_each_chunk(tensor, [&](Range rows, std::span<char> bytes) {
+      source(tensor, rows, bytes.data());
+      checksum.add({bytes.data(), bytes.size()});
+      file->append({bytes.data(), bytes.size()});
+    });
+    part.tensors[tensor.name] = checksum.hex();
+  }
+  file->sync();
+  file->close();
+  return part;
+}
+
+SafetensorsReader::SafetensorsReader(FileSystem& file_system, std::string path,
+                                     const PartChecksums* expected)
+    : path_(std::move(path)), expected_(expected), file_(file_system.open(path_)) {
+  const int64_t file_bytes = file_system.info(path_).value_or(FileInfo()).size;
+  if (expected != nullptr && file_bytes != expected->file_bytes) {
+    fail("{} is damaged: it has {} bytes, and was saved with {}", path_, file_bytes,
+         expected->file_bytes);
+  }
+  std::string header(kSizeBytes, '\0');
+  file_->read(header);
+  int64_t json_bytes = 0;
+  std::memcpy(&json_bytes, header.data(), kSizeBytes);
+  if (json_bytes < 2 || json_bytes > std::min(kLargestHeader, file_bytes - kSizeBytes)) {
+    fail("{} is damaged, or is not a safetensors file: its header has an impossible size", path_);
+  }
+  header.resize(kSizeBytes + json_bytes);
+  file_->read(std::span(header).subspan(kSizeBytes));
+  if (expected != nullptr && Checksum::of(header) != expected->header) {
+    fail("{} is damaged: the checksum of its header is wrong", path_);
+  }
+  try {
+    parse_header(header, file_bytes);
+  } catch (const nlohmann::json::exception& error) {
+    fail("{} is not a safetensors file: {}", path_, error.what());
+  }
+}
+
+void SafetensorsReader::parse_header(const std::string& header, int64_t file_bytes) {
+  const nlohmann::json entries = nlohmann::json::parse(header.begin() + kSizeBytes, header.end());
+  for (const auto& [name, entry] : entries.items()) {
+    if (name == "__metadata__") continue;
+    const auto dtype_name = entry.at("dtype").get<std::string>();
+    const auto* dtype = std::ranges::find(kDTypeNames, dtype_name);
+    if (dtype == kDTypeNames.end()) {
+      fail("{}: the tensor {} has the type {}. Save it as F32", path_, quote(name),
+           quote(dtype_name));
+    }
+    TensorInfo tensor{name, static_cast<DType>(dtype - kDTypeNames.begin()),
+                      entry.at("shape").get<std::vector<int64_t>>()};
+    if (tensor.shape.empty()) tensor.shape = {1};
+    const auto [begin, end] = entry.at("data_offsets").get<std::array<int64_t, 2>>();
+    int64_t bytes = size_of(tensor.dtype);
+    bool is_sound = begin >= 0 && begin <= end && end <= file_bytes - std::ssize(header);
+    for (const int64_t size : tensor.shape) {
+      is_sound = is_sound && size > 0 && !__builtin_mul_overflow(bytes, size, &bytes);
+    }
+    if (!is_sound || bytes != end - begin) {
+      fail("{} is damaged: the tensor {} does not fit its place in the file", path_, quote(name));
+    }
+    offsets_[name] = std::ssize(header) + begin;
+    tensors_[name] = std::move(tensor);
+  }
+}
+
+void SafetensorsReader::read(const std::string& name, const RowSink& sink) {
+  file_->seek(offsets_.at(name));
+  Checksum checksum;
+  for_each_chunk(tensors_.at(name), [&](Range rows, std::span<char> bytes) {
+    if (file_->read(bytes) != bytes.size())
+      fail("{} ends within the tensor {}", path_, quote(name));
+    checksum.add({bytes.data(), bytes.size()});
+    sink(rows, bytes.data());
+  });
+  if (expected_ == nullptr) return;
+  const auto saved = expected_->tensors.find(name);
+  if (saved == expected_->tensors.end() || saved->second != checksum.hex()) {
+    fail("{} is damaged: the checksum of the tensor {} is wrong", path_, quote(name));
+  }
+}
+
+}  // namespace scull

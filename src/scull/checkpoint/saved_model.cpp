@@ -1,0 +1,151 @@
+#include "scull/checkpoint/saved_model.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "scull/base/hash.h"
+#include "scull/base/text.h"
+
+namespace scull {
+namespace {
+
+constexpr std::string_view kWeightsFile = "weights.safetensors";
+constexpr std::string_view kOptimizerFile = "optimizer.safetensors";
+constexpr std::string_view kMetricsFile = "metrics.safetensors";
+const std::string kCountersTensor = "counters";
+
+std::vector<TensorInfo> tensors_of(const Store& store, bool optimizer_state) {
+  std::vector<TensorInfo> tensors;
+  for (const StoredTensor& tensor : store.tensors()) {
+    if (tensor.is_optimizer_state != optimizer_state) continue;
+    tensors.push_back({tensor.name, store.dtype(), tensor.shape});
+  }
+  return tensors;
+}
+
+void check_same_tensors(const SafetensorsReader& reader, const std::vector<TensorInfo>& wanted) {
+  for (const TensorInfo& tensor : wanted) {
+    const auto found = reader.tensors().find(tensor.name);
+    if (found == reader.tensors().end()) {
+      fail("{} lacks the tensor {}, which this model has", reader.path(), quote(tensor.name));
+    }
+    if (found->second.shape != tensor.shape || found->second.dtype == DType::kInt64) {
+      fail("{}: the tensor {} has the shape [{}], and this model needs real numbers of [{}]",
+           reader.path(), quote(tensor.name), fmt::join(found->second.shape, ", "),
+           fmt::join(tensor.shape, ", "));
+    }
+  }
+  for (const auto& saved : reader.tensors()) {
+    if (std::ranges::count(wanted, saved.first, &TensorInfo::name) > 0) continue;
+    fail("{} has the tensor {}, which this model lacks", reader.path(), quote(saved.first));
+  }
+}
+
+void load_tensors(SafetensorsReader reader, Store& store, bool optimizer_state) {
+  const std::vector<TensorInfo> wanted = tensors_of(store, optimizer_state);
+  check_same_tensors(reader, wanted);
+  Buffer converted;
+  for (const TensorInfo& tensor : wanted) {
+    const DType saved_type = reader.tensors().at(tensor.name).dtype;
+    reader.read(tensor.name, [&](Range rows, const void* values) {
+      if (saved_type != tensor.dtype) {
+        const int64_t count = rows.size() * tensor.row_elements();
+        const int64_t bytes = count * size_of(tensor.dtype);
+        if (converted.size() < bytes) converted = Buffer(bytes);
+        convert_reals(values, saved_type, converted.data(), tensor.dtype, count);
+        values = converted.data();
+      }
+      store.write(tensor.name, rows, values);
+    });
+  }
+}
+
+}  // namespace
+
+bool is_saved_model_file(std::string_view name) {
+  return name == kManifestFile || name == kWeightsFile || name == kOptimizerFile ||
+         name == kMetricsFile;
+}
+
+void write_saved_model(FileSystem& file_system, const std::string& folder, Manifest manifest,
+                       const Store& store, const std::vector<int64_t>& metric_counters) {
+  manifest.parts.clear();
+  const auto write_part = [&](std::string_view name, const std::vector<TensorInfo>& tensors,
+                              const RowSource& source) {
+    manifest.parts.emplace(
+        name, write_safetensors(file_system, join_path(folder, name), tensors, source));
+  };
+  const RowSource from_store = [&](const TensorInfo& tensor, Range rows, void* out) {
+    store.read(tensor.name, rows, out);
+  };
+  write_part(kWeightsFile, tensors_of(store, false), from_store);
+  write_part(kOptimizerFile, tensors_of(store, true), from_store);
+  if (!metric_counters.empty()) {
+    write_part(kMetricsFile, {{kCountersTensor, DType::kInt64, {std::ssize(metric_counters)}}},
+               [&](const TensorInfo&, Range rows, void* out) {
+                 std::copy_n(&metric_counters[rows.begin], rows.size(), static_cast<int64_t*>(out));
+               });
+  }
+  file_system.write_all(join_path(folder, kManifestFile), serialize(manifest));
+  file_system.sync_folder(folder);
+}
+
+SavedModel::SavedModel(FileSystem& file_system, std::string folder)
+    : file_system_(file_system), folder_(std::move(folder)) {
+  const std::string path = join_path(folder_, kManifestFile);
+  manifest_ = parse_manifest(file_system.read_all(path), path);
+}
+
+SafetensorsReader SavedModel::open_part(std::string_view name) const {
+  const auto part = manifest_.parts.find(std::string(name));
+  if (part == manifest_.parts.end()) fail("{} was saved without {}", folder_, name);
+  return {file_system_, join_path(folder_, name), &part->second};
+}
+
+std::string SavedModel::digest() const {
+  const auto part = manifest_.parts.find(std::string(kWeightsFile));
+  if (part == manifest_.parts.end()) fail("{} was saved without {}", folder_, kWeightsFile);
+  std::string description;
+  for (const auto& [name, checksum] : part->second.tensors) {
+    description += fmt::format("{} {} {}\n", name,
+                               to_string(manifest_.model.graph.weight(name).shape), checksum);
+  }
+  return sha256_hex(description).substr(0, 32);
+}
+
+void SavedModel::verify() const {
+  for (const auto& part : manifest_.parts) {
+    SafetensorsReader reader = open_part(part.first);
+    for (const auto& tensor : reader.tensors())
+      reader.read(tensor.first, [](Range, const void*) {});
+  }
+}
+
+void SavedModel::load_weights(Store& store) const {
+  load_tensors(open_part(kWeightsFile), store, false);
+}
+
+void SavedModel::load_optimizer_state(Store& store) const {
+  load_tensors(open_part(kOptimizerFile), store, true);
+}
+
+std::vector<int64_t> SavedModel::metric_counters() const {
+  SafetensorsReader reader = open_part(kMetricsFile);
+  const auto tensor = reader.tensors().find(kCountersTensor);
+  if (tensor == reader.tensors().end() || tensor->second.dtype != DType::kInt64) {
+    fail("{} has no counters", reader.path());
+  }
+  std::vector<int64_t> counters;
+  reader.read(kCountersTensor, [&](Range rows, const void* values) {
+    std::copy_n(static_cast<const int64_t*>(values), rows.size(), std::back_inserter(counters));
+  });
+  return counters;
+}
+
+void load_weights_file(FileSystem& file_system, const std::string& path, Store& store) {
+  load_tensors({file_system, path, nullptr}, store, false);
+}
+
+}  // namespace scull

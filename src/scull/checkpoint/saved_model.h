@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "scull/checkpoint/manifest.h"
+#include "scull/store/store.h"
+
+namespace scull {
+
+inline constexpr std::string_view kManifestFile = "manifest.json";
+
+/// Whether `write_saved_model` writes a file of this name.
+bool is_saved_model_file(std::string_view name);
+
+/// Writes the parts and then the manifest into a folder that exists, and syncs them all.
+/// `metric_counters` is the state of the epoch's metrics, and is empty between epochs.
+void write_saved_model(FileSystem& file_system, const std::string& folder, Manifest manifest,
+                       const Store& store, const std::vector<int64_t>& metric_counters);
+
+/// One saved folder. Whatever is read from it is verified, and damage is an `InputError` that names
+/// the file and, where it can, the tensor.
+class SavedModel {
+ public:
+  SavedModel(FileSystem& file_system, std::string folder);
+
+  const std::string& folder() const { return folder_; }
+  const Manifest& manifest() const { return manifest_; }
+
+  /// Identifies the weights: their names, shapes and bytes, and nothing else.
+  std::string digest() const;
+
+  /// Reads every byte of every part.
+  void verify() const;
+
+  /// The store must have exactly the saved names and shapes. The type may differ.
+  void load_weights(Store& store) const;
+  void load_optimizer_state(Store& store) const;
+  std::vector<int64_t> metric_counters() const;
+
+ private:
+  SafetensorsReader open_part(std::string_view name) const;
+
+  FileSystem& file_system_;
+  std::string folder_;
+  Manifest manifest_;
+};
+
+/// As `SavedModel::load_weights`, from a safetensors file that anything may have written.
+void load_weights_file(FileSystem& file_system, const std::string& path, Store& store);
+
+}  // namespace scull

@@ -1,0 +1,68 @@
+#include "scull/backend/cpu/gemm.h"
+#include "scull/backend/cpu/instruction_set.h"
+#include "scull/checkpoint/run_folder.h"
+#include "scull/cli/commands.h"
+#include "scull/cli/output.h"
+#include "scull/engine/benchmark.h"
+#include "scull/job/dialect2.h"
+
+namespace scull::cli {
+namespace {
+
+void bench_training(const Arguments& arguments) {
+  FileSystem& file_system = local_file_system();
+  const Job job = load_job(file_system, {arguments.config, arguments.overrides, true, false});
+  SCULL_ASSERT(job.train.has_value());
+  Context context(file_system, job.runtime);
+  const TrainingSpeed speed = measure_training(context, *job.train, arguments.seconds);
+  const double ceiling = cpu::measure_product_rate(context.team);
+  const double share = speed.rows_per_second * speed.product_operations_per_row / ceiling;
+  if (arguments.json) {
+    return print_json({{"rows_per_second", speed.rows_per_second},
+                       {"loader_rows_per_second", speed.loader_rows_per_second},
+                       {"product_operations_per_row", speed.product_operations_per_row},
+                       {"machine_gflops", ceiling / 1e9},
+                       {"share_of_machine", share},
+                       {"threads", job.runtime.threads},
+                       {"instruction_set", cpu::instruction_set()}});
+  }
+  print_text(fmt::format(
+      "training: {:.0f} rows/s\nloader alone: {:.0f} rows/s\n"
+      "matrix products: {:.0f}% of the {:.0f} GFLOP/s that {} threads reach in float32 with {}\n",
+      speed.rows_per_second, speed.loader_rows_per_second, 100 * share, ceiling / 1e9,
+      job.runtime.threads, cpu::instruction_set()));
+}
+
+void bench_scoring(const Arguments& arguments) {
+  FileSystem& file_system = local_file_system();
+  const ScoringOptions options = scoring_options("", arguments.overrides);
+  const SavedModel saved(file_system, find_saved_model(file_system, arguments.model));
+  Context context(file_system, options.runtime);
+  const std::vector<int64_t> sizes{1, 100, options.data.batch_size};
+  Json result{{"model", saved.folder()}, {"threads", options.runtime.threads}};
+  for (const int64_t size : sizes) {
+    const ScoringSpeed speed = measure_scoring(
+        context, saved, size, arguments.seconds / static_cast<double>(sizes.size()));
+    result["rows_per_second"] = speed.rows_per_second;
+    result["batches"].push_back({{"batch_size", size},
+                                 {"median_seconds", speed.median_seconds},
+                                 {"p99_seconds", speed.p99_seconds},
+                                 {"rows_per_second", speed.rows_per_second}});
+    if (arguments.json) continue;
+    print_text(fmt::format("batch {}: median {:.3f} ms, 99th percentile {:.3f} ms, {:.0f} rows/s\n",
+                           size, 1e3 * speed.median_seconds, 1e3 * speed.p99_seconds,
+                           speed.rows_per_second));
+  }
+  if (arguments.json) print_json(result);
+}
+
+}  // namespace
+
+void bench(const Arguments& arguments) {
+  if (arguments.config.empty() == arguments.model.empty()) {
+    fail("give either a saved MODEL, to time scoring, or -m CONFIG, to time training");
+  }
+  return arguments.model.empty() ? bench_training(arguments) : bench_scoring(arguments);
+}
+
+}  // namespace scull::cli

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "scull/engine/predict.h"
+
+/// A function per command. Each prints its result, or throws.
+namespace scull::cli {
+
+/// The command line, parsed. Each command reads the members that it has flags for.
+struct Arguments {
+  bool json = false;
+  std::string config;
+  /// From `-o`, followed by what `--threads` and `--seed` stand for.
+  std::vector<std::string> overrides;
+  bool fresh = false;
+
+  std::string model;
+  std::string data;
+  std::string scores;
+  PredictOptions predict;
+
+  std::string kind;
+  int64_t rows = 0;
+  std::string out;
+  uint64_t seed = 1;
+
+  double seconds = 3;
+};
+
+void run(const Arguments& arguments, bool with_training, bool with_inference);
+void eval(const Arguments& arguments);
+void predict(const Arguments& arguments);
+void inspect(const Arguments& arguments);
+void generate(const Arguments& arguments);
+void bench(const Arguments& arguments);
+
+}  // namespace scull::cli

@@ -1,0 +1,24 @@
+#include "scull/checkpoint/run_folder.h"
+#include "scull/cli/commands.h"
+#include "scull/cli/output.h"
+#include "scull/engine/evaluate.h"
+#include "scull/job/dialect2.h"
+
+namespace scull::cli {
+
+void eval(const Arguments& arguments) {
+  if (arguments.scores == kStandardStream && arguments.data == kStandardStream) {
+    fail("the data and the scores cannot both come from standard input");
+  }
+  FileSystem& file_system = local_file_system();
+  const ScoringOptions options = scoring_options(arguments.data, arguments.overrides);
+  const SavedModel saved(file_system, find_saved_model(file_system, arguments.model));
+  Context context(file_system, options.runtime);
+  const Report report = arguments.scores.empty()
+                            ? evaluate(context, saved, options.data)
+                            : evaluate_scores(context, saved, options.data, arguments.scores);
+  if (arguments.json) return print_json(to_json(report));
+  print_text(to_text(arguments.scores.empty() ? "scored" : "read the labels of", report));
+}
+
+}  // namespace scull::cli

@@ -1,0 +1,70 @@
+#include "scull/base/text.h"
+#include "scull/checkpoint/run_folder.h"
+#include "scull/cli/commands.h"
+#include "scull/cli/output.h"
+#include "scull/engine/scorer.h"
+
+namespace scull::cli {
+namespace {
+
+Json describe_weights(const Graph& graph, bool tables) {
+  Json described = Json::object();
+  for (const Weight& weight : graph.weights()) {
+    if ((weight.kind == Weight::Kind::kTable) != tables) continue;
+    for (const Dim& dim : weight.shape) described[weight.name].push_back(dim.size);
+  }
+  return described;
+}
+
+Json describe(const SavedModel& saved) {
+  const Manifest& manifest = saved.manifest();
+  const Graph& graph = manifest.model.graph;
+  Json data = Json::array();
+  for (const FileFingerprint& file : manifest.data) {
+    data.push_back({{"name", file.name}, {"bytes", file.size}, {"checksum", file.checksum}});
+  }
+  const std::string listing = to_string(graph);
+  return {{"model", saved.folder()},
+          {"name", manifest.model.name},
+          {"digest", saved.digest()},
+          {"epochs", manifest.progress.epochs_done},
+          {"steps", manifest.progress.steps},
+          {"rows", manifest.progress.rows},
+          {"metrics", manifest.metrics},
+          {"lineage", {{"settings", manifest.settings}, {"data", data}}},
+          {"tables", describe_weights(graph, true)},
+          {"weights", describe_weights(graph, false)},
+          {"graph", split(trim(listing), '\n')}};
+}
+
+std::string outline(const Json& value, const std::string& indent) {
+  std::string text;
+  for (const auto& [key, item] : value.items()) {
+    text += value.is_object() ? fmt::format("{}{}: ", indent, key) : indent;
+    const bool is_nested = value.is_object() && item.is_structured() && !item.empty() &&
+                           !(item.is_array() && item[0].is_number());
+    if (is_nested) {
+      text.back() = '\n';
+      text += outline(item, indent + "  ");
+    } else {
+      // The JSON form escapes control characters, which must not reach a terminal.
+      const std::string shown = item.dump(-1, ' ', false, Json::error_handler_t::replace);
+      text += (item.is_string() ? shown.substr(1, shown.size() - 2) : shown) + "\n";
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
+void inspect(const Arguments& arguments) {
+  FileSystem& file_system = local_file_system();
+  const SavedModel saved(file_system, find_saved_model(file_system, arguments.model));
+  saved.verify();
+  Context context(file_system, {});
+  Scorer(context, saved, 1, /*with_loss=*/false).check_probe();
+  if (arguments.json) return print_json(describe(saved));
+  print_text("All checksums and probe scores are right.\n" + outline(describe(saved), ""));
+}
+
+}  // namespace scull::cli

@@ -1,0 +1,186 @@
+// Parses the command line, calls one command, and turns its outcome into an exit status.
+
+#include <CLI/CLI.hpp>
+#include <array>
+#include <csignal>
+#include <functional>
+#include <new>
+
+#include "scull/backend/cpu/instruction_set.h"
+#include "scull/base/log.h"
+#include "scull/base/text.h"
+#include "scull/cli/commands.h"
+#include "scull/cli/output.h"
+#include "scull/data/synthetic.h"
+#include "scull/job/keys.h"
+
+namespace scull::cli {
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kWrongInput = 2;
+constexpr int kWorthRetrying = 75;
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "scull " SCULL_VERSION);
+    app_.require_subcommand(1);
+    add_job_command("run", "Train, then score the test data", true, true);
+    add_job_command("train", "Train, or resume training", true, false);
+    add_job_command("infer", "Score the config's test data with saved models", false, true);
+    add_scoring_commands();
+    add_generate();
+    add_bench();
+    CLI::App& inspecting = add_command("inspect", "Verify a saved model and describe it", inspect);
+    add_model(inspecting)->required();
+    app_.add_subcommand("keys", "Print the reference of config keys")->callback([] {
+      print_text(key_reference());
+    });
+  }
+
+  int execute(int argc, char** argv) {
+    if (argc > 1 && argv[1][0] != '-') {
+      const auto is_named = [&](const CLI::App* command) { return command->get_name() == argv[1]; };
+      if (app_.get_subcommands(is_named).empty()) {
+        fail("this version of Scull has no command {}. `scull --help` lists those that it has",
+             quote(argv[1]));
+      }
+    }
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : kWrongInput;
+    }
+    return 0;
+  }
+
+ private:
+  CLI::App& add_command(const std::string& name, const std::string& help,
+                        const std::function<void(const Arguments&)>& command) {
+    CLI::App& app = *app_.add_subcommand(name, help);
+    app.add_flag("--json", arguments_.json, "Print the result as one JSON object");
+    app.callback([this, command] {
+      if (!threads_.empty()) arguments_.overrides.push_back("runner.threads=" + threads_);
+      if (!seed_.empty()) arguments_.overrides.push_back("runner.seed=" + seed_);
+      command(arguments_);
+    });
+    app.add_option("--threads", threads_, "Compute threads; all cores by default")->type_name("N");
+    return app;
+  }
+
+  void add_overrides(CLI::App& app) {
+    app.add_option("-o,--opt", arguments_.overrides, "Override config keys, as in runner.epochs=2")
+        ->type_name("KEY=VALUE");
+    app.add_option("--seed", seed_, "Short for -o runner.seed=N")->type_name("N");
+  }
+
+  CLI::Option* add_config(CLI::App& app) {
+    add_overrides(app);
+    return app.add_option("-m,--config_yaml", arguments_.config, "The config file")
+        ->type_name("CONFIG");
+  }
+
+  CLI::Option* add_model(CLI::App& app) {
+    return app.add_option("MODEL", arguments_.model,
+                          "A saved model, or a run's folder for its newest");
+  }
+
+  /// Knowing the flag allows a better message than "unexpected argument".
+  static void refuse(CLI::App& app, const std::string& flags, const std::string& feature) {
+    const auto explain = [=](const std::vector<std::string>&) {
+      fail("{} needs {}, which this version of Scull does not have", split(flags, ',').back(),
+           feature);
+    };
+    app.add_option_function<std::vector<std::string>>(flags, explain)->expected(0, 1)->group("");
+  }
+
+  void add_job_command(const std::string& name, const std::string& help, bool trains, bool infers) {
+    CLI::App& app = add_command(
+        name, help, [=](const Arguments& arguments) { run(arguments, trains, infers); });
+    add_config(app)->required();
+    if (!trains) return;
+    app.add_flag("--fresh", arguments_.fresh, "Move the output folder's run aside and start again");
+    refuse(app, "--warm-start", "loading the matching part of another model");
+    refuse(app, "-b,--backend", "submission to a cluster");
+  }
+
+  void add_scoring_commands() {
+    CLI::App& evaluating = add_command("eval", "Measure a saved model on labelled data", eval);
+    CLI::App& predicting = add_command("predict", "Write a score per row, as CSV", predict);
+    for (CLI::App* app : {&evaluating, &predicting}) {
+      add_model(*app)->required();
+      app->add_option("DATA", arguments_.data, "A file, folder or glob, or - for standard input")
+          ->required();
+      add_overrides(*app);
+      refuse(*app, "--reader", "Python readers");
+    }
+    evaluating
+        .add_option("--scores", arguments_.scores, "Measure these scores instead of the model's")
+        ->type_name("FILE");
+    PredictOptions& options = arguments_.predict;
+    predicting.add_option("--keep", options.keep, "Copy these columns in front of the score")
+        ->type_name("COLUMN");
+    predicting.add_option("--score-name", options.score_name, "The score's header")
+        ->type_name("NAME");
+    predicting.add_option("--out", options.out, "Write here instead of to standard output")
+        ->type_name("FILE");
+  }
+
+  void add_generate() {
+    CLI::App& app = add_command("generate", "Write made-up data with a known best score", generate);
+    app.add_option("KIND", arguments_.kind, "The format")
+        ->required()
+        ->check(CLI::IsMember(
+            std::vector<std::string>(kSyntheticKinds.begin(), kSyntheticKinds.end())));
+    app.add_option("--rows", arguments_.rows, "How many")
+        ->required()
+        ->check(CLI::Range(int64_t{1}, int64_t{1} << 40));
+    app.add_option("--out", arguments_.out, "The folder to write into")
+        ->required()
+        ->type_name("DIR");
+    app.add_option("--seed", arguments_.seed,
+                   "Another seed gives other rows with the same pattern");
+  }
+
+  void add_bench() {
+    CLI::App& app =
+        add_command("bench", "Time scoring with a saved model, or training with -m", bench);
+    add_model(app);
+    add_config(app);
+    app.add_option("--seconds", arguments_.seconds, "How long to measure")
+        ->check(CLI::Range(0.001, 86400.0));
+  }
+
+  CLI::App app_{"Scull trains and scores recommendation models.", "scull"};
+  Arguments arguments_;
+  std::string threads_;
+  std::string seed_;
+};
+
+int report(const char* message, int status) {
+  log::set_status_line("");
+  log::write("ERROR", message);
+  return status;
+}
+
+}  // namespace
+}  // namespace scull::cli
+
+int main(int argc, char** argv) {
+  using namespace scull;  // NOLINT(google-build-using-namespace)
+  // A file size limit then fails the write like a full disk, instead of killing the process.
+  (void)std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    cpu::limit_instruction_set();
+    return cli::CommandLine().execute(argc, argv);
+  } catch (const InputError& error) {
+    return cli::report(error.what(), cli::kWrongInput);
+  } catch (const TransientError& error) {
+    return cli::report(error.what(), cli::kWorthRetrying);
+  } catch (const std::bad_alloc&) {
+    return cli::report("out of memory. Try a smaller batch or model", cli::kFailed);
+  } catch (const std::exception& error) {
+    return cli::report(error.what(), cli::kFailed);
+  }
+}

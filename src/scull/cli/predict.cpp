@@ -1,0 +1,22 @@
+#include "scull/base/log.h"
+#include "scull/checkpoint/run_folder.h"
+#include "scull/cli/commands.h"
+#include "scull/cli/output.h"
+#include "scull/job/dialect2.h"
+
+namespace scull::cli {
+
+void predict(const Arguments& arguments) {
+  const bool to_file = arguments.predict.out != kStandardStream;
+  if (arguments.json && !to_file)
+    fail("--json needs --out, since the scores take up standard output");
+  FileSystem& file_system = local_file_system();
+  const ScoringOptions options = scoring_options(arguments.data, arguments.overrides);
+  const SavedModel saved(file_system, find_saved_model(file_system, arguments.model));
+  Context context(file_system, options.runtime);
+  const Report report = scull::predict(context, saved, options.data, arguments.predict);
+  if (to_file) log::info("wrote {} scores to {}", report.rows, arguments.predict.out);
+  if (arguments.json) print_json(to_json(report));
+}
+
+}  // namespace scull::cli

@@ -1,0 +1,122 @@
+#include "scull/config/key.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "scull/base/error.h"
+#include "scull/base/text.h"
+
+namespace scull {
+namespace {
+
+using Kind = ConfigNode::Kind;
+using Type = Key::Type;
+
+bool is_one_of(std::string_view word, std::string_view words) {
+  const std::vector<std::string_view> all = split(words, ' ');
+  return std::ranges::find(all, word) != all.end();
+}
+
+std::string describe_range(const Key& key) {
+  if (key.most >= Key{}.most) return fmt::format("from {}", key.least);
+  return fmt::format("from {} to {}", key.least, key.most);
+}
+
+std::string describe_type(const Key& key) {
+  switch (key.type) {
+    case Type::kFlag:
+      return "true or false";
+    case Type::kInteger:
+      return "a whole number " + describe_range(key);
+    case Type::kReal:
+      return "a number " + describe_range(key);
+    case Type::kText:
+      return "text";
+    case Type::kChoice:
+      return fmt::format("one of {}", fmt::join(split(key.choices, ' '), ", "));
+    case Type::kIntegers:
+      return "a list of whole numbers " + describe_range(key);
+    case Type::kAny:
+      break;
+  }
+  return "anything";
+}
+
+[[noreturn]] void reject(const Key& key, const ConfigNode& node) {
+  fail("{}: {} must be {}, but is {}", node.origin, key.name, describe_type(key), node.describe());
+}
+
+double number_in_range(const Key& key, const ConfigNode& node) {
+  std::string digits(trim(node.text));
+  std::erase(digits, '_');  // YAML 1.1 allows 1_000_000.
+  const std::optional<double> number = parse_real(digits);
+  if (!number || std::isnan(*number) || *number < key.least || *number > key.most) {
+    reject(key, node);
+  }
+  return *number;
+}
+
+int64_t integer_in_range(const Key& key, const ConfigNode& node) {
+  const double number = number_in_range(key, node);  // Exact, since the bounds are below 2^53.
+  if (number != std::floor(number)) reject(key, node);
+  return static_cast<int64_t>(number);
+}
+
+}  // namespace
+
+Setting parse_setting(const Key& key, const ConfigNode& node) {
+  if (node.kind == Kind::kNull) return {};
+  if (key.type == Type::kAny) return node.kind == Kind::kScalar ? node.text : node.describe();
+  if (node.kind != (key.type == Type::kIntegers ? Kind::kList : Kind::kScalar)) reject(key, node);
+  const std::string word = to_lower(trim(node.text));
+  switch (key.type) {
+    case Type::kFlag:
+      if (is_one_of(word, "true yes on 1")) return true;
+      if (is_one_of(word, "false no off 0")) return false;
+      reject(key, node);
+    case Type::kInteger:
+      return integer_in_range(key, node);
+    case Type::kReal:
+      return number_in_range(key, node);
+    case Type::kChoice:
+      if (!is_one_of(word, key.choices)) reject(key, node);
+      return word;
+    case Type::kIntegers: {
+      std::vector<int64_t> integers;
+      integers.reserve(node.children.size());
+      for (const ConfigNode& item : node.children) integers.push_back(integer_in_range(key, item));
+      return integers;
+    }
+    default:
+      return node.text.empty() ? Setting{} : node.text;
+  }
+}
+
+std::string to_string(const Setting& setting) {
+  return std::visit(
+      []<typename T>(const T& value) -> std::string {
+        if constexpr (std::is_same_v<T, std::monostate>) {
+          return "unset";
+        } else if constexpr (std::is_same_v<T, std::vector<int64_t>>) {
+          return fmt::format("[{}]", fmt::join(value, ", "));
+        } else {
+          return fmt::format("{}", value);
+        }
+      },
+      setting);
+}
+
+std::string markdown_table(const std::vector<Key>& keys) {
+  std::string table = "| Key | Value | Default | Meaning |\n| --- | --- | --- | --- |\n";
+  for (const Key& key : keys) {
+    const std::string fallback = key.fallback.empty() ? "" : fmt::format("`{}`", key.fallback);
+    table +=
+        fmt::format("| `{}` | {} | {} | {} |\n", key.name, describe_type(key), fallback, key.help);
+  }
+  return table;
+}
+
+}  // namespace scull

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "scull/config/key.h"
+#include "scull/config/tree.h"
+
+namespace scull {
+
+/// A config checked against its keys. Asking for an undeclared key, for the wrong type, or for a
+/// key without a value is a fault in the caller.
+class Settings {
+ public:
+  /// Throws an `InputError` for a wrong type or range, an unavailable feature, or a key that is one
+  /// slip away from a declared one. Of two keys with one name, the first counts.
+  Settings(const ConfigNode& root, const std::vector<Key>& keys);
+
+  /// Whether the key has a value, given or by default.
+  bool has(std::string_view name) const;
+  bool given(std::string_view name) const { return !entry(name).origin.empty(); }
+  /// Where the key was given; empty if it was not.
+  const std::string& origin(std::string_view name) const { return entry(name).origin; }
+  /// `file:line: name`, to start a message with.
+  std::string where(std::string_view name) const;
+
+  bool flag(std::string_view name) const { return get<bool>(name); }
+  int64_t integer(std::string_view name) const { return get<int64_t>(name); }
+  double real(std::string_view name) const { return get<double>(name); }
+  const std::string& text(std::string_view name) const { return get<std::string>(name); }
+  const std::vector<int64_t>& integers(std::string_view name) const {
+    return get<std::vector<int64_t>>(name);
+  }
+
+  /// Every key of that role with its value as text.
+  std::map<std::string, std::string> resolved(Key::Role role) const;
+
+  /// At most two lines: the keys without effect, and the unknown ones.
+  std::vector<std::string> warnings() const;
+
+ private:
+  struct Entry {
+    Key key;
+    Setting value;
+    std::string origin;
+  };
+
+  const Entry& entry(std::string_view name) const;
+  void assign(Entry& target, const ConfigNode& node);
+  void note_unknown(const ConfigNode& node);
+
+  template <typename T>
+  const T& get(std::string_view name) const {
+    return std::get<T>(entry(name).value);
+  }
+
+  std::map<std::string_view, Entry> entries_;
+  std::vector<std::string> without_effect_;
+  std::vector<std::string> unknown_;
+};
+
+}  // namespace scull

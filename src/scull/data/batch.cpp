@@ -1,0 +1,49 @@
+#include "scull/data/batch.h"
+
+#include <algorithm>
+
+namespace scull {
+namespace {
+
+template <typename T>
+void copy_rows(const std::vector<T>& from, Range range, int64_t width, std::vector<T>& to,
+               int64_t to_row) {
+  std::copy_n(from.begin() + range.begin * width, range.size() * width,
+              to.begin() + to_row * width);
+}
+
+}  // namespace
+
+Batch::Batch(const Schema& schema, int64_t kept_per_row) : kept_width(kept_per_row) {
+  for (const Field& field : schema.fields) {
+    columns.push_back({field.width, field.kind == Field::Kind::kIds});
+  }
+}
+
+void Batch::grow(int64_t count) {
+  capacity_ = std::max(count, capacity_ + capacity_ / 2);
+  for (Column& column : columns) {
+    if (column.holds_ids) {
+      column.ids.resize(capacity_ * column.width);
+    } else {
+      column.numbers.resize(capacity_ * column.width);
+    }
+  }
+  kept.resize(capacity_ * kept_width);
+}
+
+void Batch::append(const Batch& other, Range range) {
+  make_room(rows + range.size());
+  for (size_t field = 0; field < columns.size(); ++field) {
+    Column& column = columns[field];
+    if (column.holds_ids) {
+      copy_rows(other.columns[field].ids, range, column.width, column.ids, rows);
+    } else {
+      copy_rows(other.columns[field].numbers, range, column.width, column.numbers, rows);
+    }
+  }
+  copy_rows(other.kept, range, kept_width, kept, rows);
+  rows += range.size();
+}
+
+}  // namespace scull

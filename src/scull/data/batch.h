@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "scull/base/thread_team.h"
+#include "scull/data/schema.h"
+
+namespace scull {
+
+/// One field's values, row by row, in whichever array suits its kind. The array may be longer than
+/// the batch.
+struct Column {
+  int64_t width = 1;
+  bool holds_ids = false;
+  std::vector<uint64_t> ids;
+  std::vector<float> numbers;
+};
+
+/// Encoded rows. Emptying and refilling one reuses its memory.
+struct Batch {
+  int64_t rows = 0;
+  /// One per field of the schema.
+  std::vector<Column> columns;
+  /// Cells that pass through as typed: `kept_width` per row.
+  std::vector<std::string> kept;
+  int64_t kept_width = 0;
+
+  Batch() = default;
+  explicit Batch(const Schema& schema, int64_t kept_per_row = 0);
+
+  /// Makes sure that rows up to `count` can be written.
+  void make_room(int64_t count) {
+    if (count > capacity_) grow(count);
+  }
+  void append(const Batch& other, Range range);
+
+  std::span<const float> labels() const {
+    return {columns[kLabelField].numbers.data(), static_cast<size_t>(rows)};
+  }
+
+ private:
+  void grow(int64_t count);
+
+  int64_t capacity_ = 0;
+};
+
+}  // namespace scull

@@ -1,0 +1,78 @@
+#include "scull/data/files.h"
+
+#include <algorithm>
+
+#include "scull/base/buffer.h"
+#include "scull/base/error.h"
+#include "scull/base/hash.h"
+#include "scull/base/log.h"
+
+namespace scull {
+namespace {
+
+/// What macOS, Hadoop, Git and editors leave beside data. Any other hidden file is data, as it is
+/// to PaddleRec.
+bool is_litter(std::string_view name) {
+  if (!name.starts_with('.')) return name == "_SUCCESS";
+  return name == ".DS_Store" || name.starts_with("._") || name.starts_with(".git") ||
+         name.ends_with(".crc") || name.ends_with(".swp") || name.ends_with(".draft");
+}
+
+void add_folder(FileSystem& file_system, const std::string& folder, std::vector<DataFile>& files) {
+  for (const std::string& name : file_system.list(folder)) {
+    if (is_litter(name)) continue;
+    const std::string path = join_path(folder, name);
+    const std::optional<FileInfo> info = file_system.info(path);
+    if (!info) fail("{}: this link leads nowhere. Mend it or remove it", path);
+    if (info->kind != FileInfo::Kind::kFolder) {
+      files.push_back({path, *info});
+    } else if (!name.starts_with('.')) {
+      log::warn("{} is a folder and is not read. A glob such as {} would read it", path,
+                join_path(folder, "*"));
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<DataFile> find_data_files(FileSystem& file_system, const std::string& pattern) {
+  const std::vector<std::string> paths =
+      file_system.info(pattern) ? std::vector{pattern} : file_system.glob(pattern);
+  if (paths.empty()) fail("{}: no such file or folder", pattern);
+  std::vector<DataFile> files;
+  for (const std::string& path : paths) {
+    const std::optional<FileInfo> info = file_system.info(path);
+    if (!info) fail("{}: this link leads nowhere. Mend it or remove it", path);
+    if (info->kind == FileInfo::Kind::kFolder) {
+      add_folder(file_system, path, files);
+    } else {
+      files.push_back({path, *info});
+    }
+  }
+  if (files.empty()) fail("{}: the folder is empty; it holds no data files", pattern);
+  return files;
+}
+
+std::vector<FileFingerprint> fingerprint(FileSystem& file_system,
+                                         const std::vector<DataFile>& files) {
+  constexpr int64_t kBudget = 1'000'000'000;
+  constexpr int64_t kSample = 256 << 10;
+  int64_t total = 0;
+  for (const DataFile& file : files) total += file.info.size;
+  const int64_t stride = kSample * std::max<int64_t>(ceil_div(total, kBudget), 1);
+
+  std::vector<FileFingerprint> fingerprints;
+  std::vector<char> sample(kSample);
+  for (const DataFile& file : files) {
+    const std::unique_ptr<ReadableFile> stream = file_system.open(file.path);
+    Checksum checksum;
+    for (int64_t offset = 0; offset < file.info.size; offset += stride) {
+      stream->seek(offset);
+      checksum.add({sample.data(), stream->read(sample)});
+    }
+    fingerprints.push_back({base_name(file.path), file.info.size, checksum.hex()});
+  }
+  return fingerprints;
+}
+
+}  // namespace scull

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "scull/base/file_system.h"
+
+namespace scull {
+
+struct DataFile {
+  std::string path;
+  FileInfo info;
+};
+
+/// The files that a file name, folder, glob or "-" stands for, in sorted order. A folder is not
+/// searched in depth. Throws an `InputError` if there are none.
+std::vector<DataFile> find_data_files(FileSystem& file_system, const std::string& pattern);
+
+/// Tells a changed file from the same one under another path.
+struct FileFingerprint {
+  std::string name;
+  int64_t size = 0;
+  std::string checksum;
+};
+
+/// Checksums all of the files up to 1 GB in total, and evenly spread samples of larger data, so
+/// that starting a run stays quick. The files must not be streams.
+std::vector<FileFingerprint> fingerprint(FileSystem& file_system,
+                                         const std::vector<DataFile>& files);
+
+}  // namespace scull

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+#include "scull/base/registry.h"
+#include "scull/data/batch.h"
+
+namespace scull {
+
+/// How text becomes rows. A saved model remembers it.
+struct ReaderSpec {
+  /// The name of a `Format`.
+  std::string format = "slot";
+  /// For formats that hash their tokens: `xxh32` or `python2`.
+  std::string hash = "xxh32";
+  int64_t hash_buckets = 1000001;
+};
+
+/// A fault in one line. The message names the slot; the loader adds the file and the line.
+class BadRow : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Turns lines into rows, on one thread, with no allocation for a good row.
+class RowParser {
+ public:
+  virtual ~RowParser() = default;
+
+  /// Says which file the next lines come from, by its first line that is not blank.
+  virtual void enter_file(std::string_view /*first_line*/) {}
+
+  /// Writes row number `batch.rows`, for which there is room, or throws `BadRow`. The line is not
+  /// blank. It is followed in memory by its line end and `kLinePadding` readable bytes.
+  virtual void parse(std::string_view line, Batch& batch) = 0;
+
+  /// A column of a line that `parse` accepted, as typed. Throws `BadRow` if there can be no such
+  /// column.
+  virtual std::string cell(std::string_view line, std::string_view column) const = 0;
+};
+
+struct Format {
+  std::string_view name;
+  /// Without `needs_label`, the label is not looked at and reads as 0. Throws an `InputError` if
+  /// the format cannot fill the schema.
+  std::unique_ptr<RowParser> (*make_parser)(const Schema& schema, const ReaderSpec& reader,
+                                            bool needs_label);
+};
+
+}  // namespace scull

@@ -1,0 +1,222 @@
+// PaddleRec's slot text: tokens `name:value`, separated by blanks, in any order.
+
+#include <fast_float/fast_float.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <map>
+
+#include "scull/base/text.h"
+#include "scull/data/formats/values.h"
+
+namespace scull::formats {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+bool is_blank(char c) { return c == ' ' || c == '\t'; }
+
+uint64_t load_word(const char* at) {
+  uint64_t word = 0;
+  std::memcpy(&word, at, sizeof word);
+  return word;
+}
+
+/// Reads up to eight decimal digits without a branch on their number. Returns how many there were.
+int read_digits(const char* at, uint64_t& value) {
+  constexpr uint64_t kEachByte = 0x0101010101010101;
+  uint64_t digits = load_word(at) ^ (kEachByte * '0');
+  const uint64_t not_digits = (digits | (digits + kEachByte * 6)) & (kEachByte * 0xF0);
+  const int count = std::countr_zero(not_digits) / 8;
+  digits <<= (64 - 8 * count) & 63;
+  digits = (digits * 10 + (digits >> 8)) & 0x00FF00FF00FF00FF;
+  digits = (digits * 100 + (digits >> 16)) & 0x0000FFFF0000FFFF;
+  value = (digits * 10000 + (digits >> 32)) & 0xFFFFFFFF;
+  return count;
+}
+
+/// The token at the start of `rest`, which then moves past it. Empty at the end of the line.
+std::string_view next_token(std::string_view& rest) {
+  const auto* begin = std::ranges::find_if_not(rest, is_blank);
+  const auto* end = std::find_if(begin, rest.end(), is_blank);
+  rest = {end, rest.end()};
+  return {begin, end};
+}
+
+/// Most lines name the same slots in the same order as the line before. Such a line takes a quick
+/// path that only confirms each name. Any other line takes the careful path, which alone decides
+/// what is valid and which teaches the quick one the order.
+class SlotParser final : public RowParser {
+ public:
+  SlotParser(const Schema& schema, bool needs_label)
+      : schema_(schema), needs_label_(needs_label), counts_(schema.slots.size()) {
+    for (size_t slot = 0; slot < schema_.slots.size(); ++slot) {
+      slots_by_name_[schema_.slots[slot].name] = slot;
+    }
+  }
+
+  void parse(std::string_view line, Batch& batch) override {
+    for (Column& column : batch.columns) {
+      if (column.holds_ids) {
+        std::fill_n(&column.ids[batch.rows * column.width], column.width, 0);
+      } else {
+        std::fill_n(&column.numbers[batch.rows * column.width], column.width, 0.0F);
+      }
+    }
+    line = trim(line);
+    if (knows_order_ && parse_quickly(line, batch)) return;
+    knows_order_ = false;
+    parse_carefully(line, batch);
+  }
+
+  std::string cell(std::string_view line, std::string_view column) const override {
+    std::vector<std::string> values;
+    for (line = trim(line); !line.empty();) {
+      const std::string_view token = next_token(line);
+      const size_t colon = token.find(':');
+      if (token.substr(0, colon) == column) values.emplace_back(token.substr(colon + 1));
+    }
+    return join(values, " ");
+  }
+
+ private:
+  /// One token of the last line that took the careful path.
+  struct Expected {
+    std::array<uint64_t, 2> prefix{};  // The name and its colon.
+    std::array<uint64_t, 2> mask{};
+    int32_t prefix_size = 0;
+    Field::Kind kind = Field::Kind::kIds;
+    bool is_skipped = true;
+    size_t field = 0;
+    int64_t offset = 0;
+    uint64_t id_count = 0;
+  };
+
+  /// What it writes before it gives up, the careful path writes again, since both saw those tokens.
+  bool parse_quickly(std::string_view line, Batch& batch) const {
+    const char* at = line.data();
+    const char* const end = at + line.size();
+    for (const Expected& token : order_) {
+      if (at >= end || (load_word(at) & token.mask[0]) != token.prefix[0] ||
+          (load_word(at + 8) & token.mask[1]) != token.prefix[1]) {
+        return false;
+      }
+      at += token.prefix_size;
+      Column& column = batch.columns[token.field];
+      const int64_t position = batch.rows * column.width + token.offset;
+      if (token.is_skipped) {
+        at = std::find_if(at, end, [](char c) { return is_blank(c) || c == '\r'; });
+      } else if (token.kind == Field::Kind::kIds) {
+        uint64_t id = 0;
+        int count = read_digits(at, id);
+        for (; count >= 8 && count < 19 && at[count] >= '0' && at[count] <= '9'; ++count) {
+          id = id * 10 + (at[count] - '0');
+        }
+        if (count == 0 || id >= token.id_count) return false;
+        column.ids[position] = id;
+        at += count;
+      } else {
+        double number = 0;
+        const auto result = fast_float::from_chars(at, end, number);
+        const bool is_valid = token.kind == Field::Kind::kLabel ? number == 0 || number == 1
+                                                                : std::abs(number) < 1e38;
+        if (result.ec != std::errc() || !is_valid) return false;
+        column.numbers[position] = static_cast<float>(number);
+        at = result.ptr;
+      }
+      if (at != end && *at != ' ') return false;
+      ++at;
+    }
+    return at > end;
+  }
+
+  void parse_carefully(std::string_view line, Batch& batch) {
+    std::ranges::fill(counts_, 0);
+    order_.clear();
+    bool is_learnable = true;
+    while (!line.empty()) {
+      const std::string_view token = next_token(line);
+      const size_t colon = token.find(':');
+      if (colon == std::string_view::npos) {
+        throw BadRow(
+            fmt::format("the token {} is not of the form slot:value{}", quote(token),
+                        order_.empty() ? ". For raw Criteo logs set data.format: criteo-raw" : ""));
+      }
+      if (token.find('\r') != std::string_view::npos) {
+        throw BadRow("a carriage return stands inside the line. End lines with LF or CRLF");
+      }
+      Expected& expected = order_.emplace_back();
+      const std::string_view value = token.substr(colon + 1);
+      store(token.substr(0, colon), value.substr(0, value.find(':')), batch, expected);
+      if (colon < sizeof expected.prefix) {
+        expected.prefix_size = static_cast<int32_t>(colon + 1);
+        std::memcpy(expected.prefix.data(), token.data(), colon + 1);
+        std::memset(expected.mask.data(), 0xFF, colon + 1);
+      } else {
+        is_learnable = false;
+      }
+    }
+    check_counts();
+    knows_order_ = is_learnable;
+  }
+
+  void store(std::string_view name, std::string_view value, Batch& batch, Expected& expected) {
+    const auto found = slots_by_name_.find(name);
+    if (found == slots_by_name_.end()) return;
+    const Slot& slot = schema_.slots[found->second];
+    const Field& field = schema_.fields[slot.field];
+    const int64_t count = counts_[found->second]++;
+    if (count >= slot.width) return;  // `check_counts` reports it, with the total.
+    if (field.kind == Field::Kind::kLabel && !needs_label_) return;
+    expected.is_skipped = false;
+    expected.kind = field.kind;
+    expected.field = slot.field;
+    expected.offset = slot.offset + count;
+    expected.id_count = field.id_count;
+    Column& column = batch.columns[slot.field];
+    const int64_t position = batch.rows * column.width + expected.offset;
+    if (field.kind == Field::Kind::kIds) {
+      column.ids[position] = parse_id(value, field.id_count, name);
+    } else if (field.kind == Field::Kind::kLabel) {
+      column.numbers[position] = parse_label(value, name);
+    } else {
+      column.numbers[position] = static_cast<float>(parse_number(value, name));
+    }
+  }
+
+  void check_counts() const {
+    for (size_t index = 0; index < counts_.size(); ++index) {
+      const Slot& slot = schema_.slots[index];
+      if (counts_[index] != 0 && counts_[index] != slot.width) {
+        reject(slot.name, "it has {} values and must have {}", counts_[index], slot.width);
+      }
+      if (slot.field == kLabelField && needs_label_ && counts_[index] == 0) {
+        reject(slot.name, "the label is missing");
+      }
+    }
+    // Without this, data in another format would be scored as rows of zeros.
+    if (std::ranges::max(counts_) == 0) {
+      throw BadRow(fmt::format("the line has none of the model's slots, such as {}",
+                               quote(schema_.slots.back().name)));
+    }
+  }
+
+  Schema schema_;
+  bool needs_label_;
+  std::map<std::string_view, size_t> slots_by_name_;
+  std::vector<int64_t> counts_;
+  std::vector<Expected> order_;
+  bool knows_order_ = false;
+};
+
+const Registration<Format> kFormat{{
+    .name = "slot",
+    .make_parser = [](const Schema& schema, const ReaderSpec&, bool needs_label)
+        -> std::unique_ptr<RowParser> { return std::make_unique<SlotParser>(schema, needs_label); },
+}};
+
+}  // namespace
+}  // namespace scull::formats

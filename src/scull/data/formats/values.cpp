@@ -1,0 +1,44 @@
+#include "scull/data/formats/values.h"
+
+#include <charconv>
+#include <cmath>
+#include <limits>
+
+#include "scull/base/text.h"
+
+namespace scull::formats {
+
+double parse_number(std::string_view text, std::string_view slot) {
+  const std::optional<double> number = parse_real(text);
+  if (!number) reject(slot, "{} is not a number", quote(text));
+  if (std::isnan(*number) || std::abs(*number) > std::numeric_limits<float>::max()) {
+    reject(slot, "{} is not a finite float32 number", quote(text));
+  }
+  return *number;
+}
+
+float parse_label(std::string_view text, std::string_view slot) {
+  const std::optional<double> label = parse_real(text);
+  if (label != 0.0 && label != 1.0)
+    reject(slot, "the label must be 0 or 1, but is {}", quote(text));
+  return label == 1.0 ? 1 : 0;
+}
+
+uint64_t parse_id(std::string_view text, uint64_t id_count, std::string_view slot) {
+  const bool is_negative = text.starts_with('-');
+  const std::string_view digits = is_negative || text.starts_with('+') ? text.substr(1) : text;
+  uint64_t id = 0;
+  const auto result = std::from_chars(digits.data(), digits.data() + digits.size(), id);
+  if (digits.empty() || result.ptr != digits.data() + digits.size()) {
+    reject(slot, "the id {} is not a whole number", quote(text));
+  }
+  if (result.ec != std::errc() || id >= id_count || (is_negative && id != 0)) {
+    reject(slot,
+           "the id {} is outside the table, which has the ids 0 to {}. See "
+           "hyper_parameters.sparse_feature_number",
+           quote(text), id_count - 1);
+  }
+  return id;
+}
+
+}  // namespace scull::formats

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace scull {
+
+/// One input of a model: `width` values per row.
+struct Field {
+  enum class Kind : uint8_t { kLabel, kIds, kNumbers };
+
+  std::string name;
+  Kind kind = Kind::kNumbers;
+  int64_t width = 1;
+  /// For ids: all of them are below this.
+  uint64_t id_count = 0;
+
+  bool operator==(const Field&) const = default;
+};
+
+/// A name in the data files, and the part of a field that its values fill.
+struct Slot {
+  std::string name;
+  size_t field = 0;
+  int64_t offset = 0;
+  int64_t width = 1;
+
+  bool operator==(const Slot&) const = default;
+};
+
+/// What a row consists of. The slots cover the fields exactly, and field 0 is the label.
+struct Schema {
+  std::vector<Field> fields;
+  std::vector<Slot> slots;
+
+  /// Throws an `InputError` if there is no such field.
+  size_t field_index(std::string_view name) const;
+
+  bool operator==(const Schema&) const = default;
+};
+
+inline constexpr size_t kLabelField = 0;
+
+/// Fields `label`, `ids` and `numbers`, from the slots `click`, `1` to `id_slots`, and
+/// `dense_feature`.
+Schema criteo_slot_schema(int64_t id_slots, uint64_t id_count, int64_t numbers);
+
+/// Fields `label`, `ids` and `numbers`, from the slots `label`, `feat_idx` and `feat_value`.
+Schema feat_slot_schema(int64_t width, uint64_t id_count);
+
+}  // namespace scull

@@ -1,0 +1,112 @@
+#include "scull/engine/benchmark.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "scull/base/random.h"
+#include "scull/base/stopwatch.h"
+#include "scull/engine/metrics/binary_metrics.h"
+#include "scull/engine/scorer.h"
+#include "scull/engine/train_step.h"
+#include "scull/graph/passes/rewrite.h"
+
+namespace scull {
+namespace {
+
+constexpr double kWarmUpShare = 0.2;
+
+double product_operations_per_row(const Model& model) {
+  const Graph graph = expand_fused(training_graph(model), [](const Op&) { return false; });
+  double operations = 0;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph.node(id);
+    if (!node.is("matmul")) continue;
+    const Dim left = product(graph.node(node.inputs[0]).type.shape);
+    if (left.symbol == kBatch)
+      operations += 2.0 * static_cast<double>(left.size * node.type.shape[1].size);
+  }
+  return operations;
+}
+
+/// Calls `use(batch)` pass after pass, and returns the rows per second once warm.
+template <typename Use>
+double rows_per_second(Context& context, const TrainJob& job, const Store& store, double seconds,
+                       const Use& use) {
+  const LoaderOptions options{.files = find_data_files(context.file_system, job.data.path),
+                              .schema = job.model.schema,
+                              .reader = job.data.reader.applied_to({}),
+                              .batch_size = job.data.batch_size,
+                              .max_bad_rows = job.data.max_bad_rows};
+  Stopwatch stopwatch;
+  bool is_warm = false;
+  int64_t rows = 0;
+  while (true) {
+    Feed feed(context.file_system, context.team, options, store.table_groups());
+    const IndexedBatch* indexed = feed.next();
+    if (indexed == nullptr) fail("{}: there is no row to train on", job.data.path);
+    for (; indexed != nullptr; indexed = feed.next()) {
+      use(*indexed);
+      const double elapsed = stopwatch.seconds();
+      if (is_warm) {
+        rows += indexed->batch.rows;
+        if (elapsed >= seconds) return static_cast<double>(rows) / elapsed;
+      } else if (elapsed >= kWarmUpShare * seconds) {
+        is_warm = true;
+        stopwatch.restart();
+      }
+    }
+  }
+}
+
+void fill_randomly(const Schema& schema, Random& random, Batch& batch) {
+  for (size_t field = 0; field < schema.fields.size(); ++field) {
+    for (uint64_t& id : batch.columns[field].ids) id = random.below(schema.fields[field].id_count);
+    for (float& number : batch.columns[field].numbers)
+      number = static_cast<float>(random.uniform());
+  }
+}
+
+}  // namespace
+
+TrainingSpeed measure_training(Context& context, const TrainJob& job, double seconds) {
+  const std::unique_ptr<Store> store =
+      make_local_store(job.model.graph, context.dtype(), job.optimizer, context.team);
+  store->initialize(job.seed);
+  TrainStep step(context, job.model, *store, job.data.batch_size);
+  BinaryMetrics metrics(BinaryMetrics::Auc::kHistogram);
+  int64_t steps = 0;
+  const auto train_on = [&](const IndexedBatch& indexed) {
+    const std::optional<BatchResult> result = step.run(indexed, ++steps);
+    if (!result) fail<Error>("the loss or a gradient is not finite in step {}", steps);
+    metrics.add(result->scores, indexed.batch.labels(), result->loss_sum);
+  };
+  return {rows_per_second(context, job, *store, seconds, train_on),
+          rows_per_second(context, job, *store, seconds / 5, [](const IndexedBatch&) {}),
+          product_operations_per_row(job.model)};
+}
+
+ScoringSpeed measure_scoring(Context& context, const SavedModel& saved, int64_t batch_size,
+                             double seconds) {
+  const Schema& schema = saved.manifest().model.schema;
+  Scorer scorer(context, saved, batch_size, /*with_loss=*/false);
+  IndexedBatch indexed{.batch = Batch(schema)};
+  indexed.batch.make_room(batch_size);
+  indexed.batch.rows = batch_size;
+  Random random(0);
+  std::vector<double> times;
+  const Stopwatch total;
+  for (bool is_first = true; times.empty() || total.seconds() < (1 + kWarmUpShare) * seconds;
+       is_first = false) {
+    fill_randomly(schema, random, indexed.batch);
+    const Stopwatch one;
+    indexed.index(schema, scorer.table_groups());
+    scorer.score(indexed);
+    if (!is_first && total.seconds() >= kWarmUpShare * seconds) times.push_back(one.seconds());
+  }
+  std::ranges::sort(times);
+  return {batch_size, times[times.size() / 2], times[times.size() * 99 / 100],
+          static_cast<double>(batch_size * std::ssize(times)) /
+              std::accumulate(times.begin(), times.end(), 0.0)};
+}
+
+}  // namespace scull

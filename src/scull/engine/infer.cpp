@@ -1,0 +1,82 @@
+#include "scull/engine/infer.h"
+
+#include <algorithm>
+
+#include "scull/base/log.h"
+#include "scull/base/output_file.h"
+#include "scull/checkpoint/run_folder.h"
+#include "scull/engine/evaluate.h"
+#include "scull/engine/score_file.h"
+
+namespace scull {
+namespace {
+
+/// The folders that exist. If any that the job names does not, `missing` says which.
+std::vector<std::string> named_models(FileSystem& file_system, const InferJob& job,
+                                      std::string& missing) {
+  if (!job.first_epoch && !job.end_epoch) {
+    if (file_system.info(job.models_folder))
+      return {find_saved_model(file_system, job.models_folder)};
+    missing = job.models_folder;
+    return {};
+  }
+  std::vector<std::string> folders;
+  int64_t next = job.first_epoch.value_or(0);
+  const auto path_of = [&](int64_t epoch) {
+    return join_path(job.models_folder, std::to_string(epoch));
+  };
+  for (const CheckpointId& id : list_checkpoints(file_system, job.models_folder)) {
+    if (id.step != CheckpointId::kEpochEnd || id.epoch < next ||
+        id.epoch >= job.end_epoch.value_or(INT64_MAX)) {
+      continue;
+    }
+    if (id.epoch > next && missing.empty()) missing = path_of(next);
+    folders.push_back(path_of(id.epoch));
+    next = id.epoch + 1;
+  }
+  if (missing.empty() && (folders.empty() || next < job.end_epoch.value_or(0)))
+    missing = path_of(next);
+  return folders;
+}
+
+std::vector<std::string> choose_models(FileSystem& file_system, const InferJob& job,
+                                       const std::string& just_trained) {
+  constexpr std::string_view kKeys =
+      "runner.infer_load_path, infer_start_epoch and infer_end_epoch";
+  std::string missing;
+  std::vector<std::string> folders = named_models(file_system, job, missing);
+  if (!missing.empty() && just_trained.empty()) {
+    fail("{} is not a saved model of Scull's. Train first, or check {}", missing, kKeys);
+  }
+  if (!missing.empty())
+    log::warn("{} name {}, which is not a saved model and is skipped", kKeys, missing);
+  if (just_trained.empty()) return folders;
+  if (folders.empty()) {
+    log::warn("{} skip what was just trained and leave nothing else, so {} is scored", kKeys,
+              just_trained);
+    return {just_trained};
+  }
+  if (std::ranges::count(folders, canonical_path(just_trained), canonical_path) == 0) {
+    log::warn("{} skip {}, which was just trained", kKeys, just_trained);
+  }
+  return folders;
+}
+
+}  // namespace
+
+std::vector<Report> infer(Context& context, const InferJob& job, const std::string& just_trained) {
+  std::vector<Report> reports;
+  std::vector<float> last_scores;
+  for (const std::string& folder : choose_models(context.file_system, job, just_trained)) {
+    reports.push_back(
+        evaluate(context, SavedModel(context.file_system, folder), job.data, &last_scores));
+  }
+  if (!job.last_scores_path.empty()) {
+    OutputFile file(context.file_system, job.last_scores_path);
+    file.write(npy_bytes(last_scores));
+    file.commit();
+  }
+  return reports;
+}
+
+}  // namespace scull

@@ -1,0 +1,92 @@
+#include "scull/engine/model_plan.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "scull/graph/passes/fold_cin.h"
+#include "scull/graph/passes/rewrite.h"
+
+namespace scull {
+
+bool BatchResult::is_finite() const {
+  return std::isfinite(loss_sum) &&
+         std::ranges::none_of(scores, [](float score) { return std::isnan(score); });
+}
+
+Graph lower_model(const Model& model, const std::vector<std::string>& outputs) {
+  return lower_lookups(fold_cin(select_outputs(model.graph, outputs)), group_tables(model.graph));
+}
+
+ModelPlan::ModelPlan(Context& context, const Model& model, const Store& store, const Graph& lowered,
+                     int64_t batch_size, PlanOptions options)
+    : schema_(model.schema), store_(store), widened_(model.schema.fields.size()) {
+  options.capacity.emplace(kBatch, batch_size);
+  for (const TableGroup& group : store.table_groups()) {
+    Pulled& pulled = pulled_.emplace_back(Pulled{group.unique_symbol()});
+    int64_t ids = 0;
+    for (const std::string& input : group.id_inputs) {
+      pulled.index_inputs.push_back(group.index_input(input));
+      ids += batch_size * schema_.fields[schema_.field_index(input)].width;
+    }
+    const int64_t most_distinct = std::min(ids, group.tables[0].shape[0].size);
+    options.capacity[pulled.symbol] = most_distinct;
+    for (const Weight& table : group.tables) {
+      pulled.buffers.emplace_back(most_distinct * table.shape[1].size * size_of(store.dtype()));
+      pulled.rows.push_back(pulled.buffers.back().data());
+    }
+  }
+  plan_ = context.backend->compile(lowered, options);
+  for (size_t group = 0; group < pulled_.size(); ++group) {
+    const std::vector<Weight>& tables = store.table_groups()[group].tables;
+    for (size_t table = 0; table < tables.size(); ++table) {
+      plan_->bind(tables[table].name, pulled_[group].rows[table]);
+    }
+  }
+  for (size_t index = 0; index < store.dense_weights().size(); ++index) {
+    plan_->bind(store.dense_weights()[index].name, store.dense(index));
+  }
+}
+
+void ModelPlan::bind_numbers(const Batch& batch) {
+  for (size_t field = 0; field < schema_.fields.size(); ++field) {
+    const Column& column = batch.columns[field];
+    if (column.holds_ids) continue;
+    const void* values = column.numbers.data();
+    if (store_.dtype() == DType::kFloat64) {
+      widened_[field].assign(column.numbers.begin(),
+                             column.numbers.begin() + batch.rows * column.width);
+      values = widened_[field].data();
+    }
+    plan_->bind(schema_.fields[field].name, values);
+  }
+}
+
+BatchResult ModelPlan::run(const IndexedBatch& indexed) {
+  const int64_t rows = indexed.batch.rows;
+  plan_->set_extent(kBatch, rows);
+  bind_numbers(indexed.batch);
+  for (size_t group = 0; group < pulled_.size(); ++group) {
+    const Pulled& pulled = pulled_[group];
+    const std::span<const uint64_t> ids = indexed.groups[group].distinct.ids();
+    plan_->set_extent(pulled.symbol, std::ssize(ids));
+    store_.pull(group, ids, pulled.rows);
+    for (size_t input = 0; input < pulled.index_inputs.size(); ++input) {
+      plan_->bind(pulled.index_inputs[input], indexed.groups[group].indices[input].data());
+    }
+  }
+  plan_->run();
+
+  scores_.resize(rows);
+  convert_reals(plan_->output("score"), store_.dtype(), scores_.data(), DType::kFloat32, rows);
+  BatchResult result{scores_};
+  if (const void* losses = plan_->output("loss")) {
+    result.loss_sum = with_real_type(store_.dtype(), [&]<typename T>(T) {
+      return std::accumulate(static_cast<const T*>(losses), static_cast<const T*>(losses) + rows,
+                             0.0);
+    });
+  }
+  return result;
+}
+
+}  // namespace scull

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "scull/engine/context.h"
+#include "scull/engine/feed.h"
+#include "scull/store/store.h"
+
+namespace scull {
+
+/// What a model made of one batch. Valid until its next batch.
+struct BatchResult {
+  std::span<const float> scores;
+  /// The sum of the rows' losses; 0 if the plan has no loss.
+  double loss_sum = 0;
+
+  bool is_finite() const;
+};
+
+/// The model's graph, cut to the named outputs, with algebraic folds done and lookups lowered.
+Graph lower_model(const Model& model, const std::vector<std::string>& outputs);
+
+/// A lowered graph's plan, joined to a store and to batches: pull, then run.
+class ModelPlan {
+ public:
+  /// The model and the store must outlive it. `options.capacity` is filled in here.
+  ModelPlan(Context& context, const Model& model, const Store& store, const Graph& lowered,
+            int64_t batch_size, PlanOptions options);
+
+  BatchResult run(const IndexedBatch& indexed);
+
+  Plan& plan() { return *plan_; }
+
+ private:
+  struct Pulled {
+    std::string symbol;
+    std::vector<std::string> index_inputs;
+    std::vector<Buffer> buffers;  // One per table.
+    std::vector<void*> rows;
+  };
+
+  void bind_numbers(const Batch& batch);
+
+  const Schema& schema_;
+  const Store& store_;
+  std::vector<Pulled> pulled_;
+  std::vector<std::vector<double>> widened_;  // Per field, in float64 only.
+  std::vector<float> scores_;
+  std::unique_ptr<Plan> plan_;
+};
+
+}  // namespace scull

@@ -1,0 +1,76 @@
+#include "scull/engine/predict.h"
+
+#include <fmt/format.h>
+
+#include <iterator>
+
+#include "scull/base/log.h"
+#include "scull/base/output_file.h"
+#include "scull/base/text.h"
+#include "scull/engine/progress.h"
+#include "scull/engine/score_file.h"
+#include "scull/engine/scorer.h"
+
+namespace scull {
+namespace {
+
+void check_output_is_no_input(const std::string& out, const SavedModel& saved,
+                              const std::vector<DataFile>& files) {
+  if (out == kStandardStream) return;
+  const std::string target = canonical_path(out);
+  bool is_input = parent_path(target) == canonical_path(saved.folder()) &&
+                  is_saved_model_file(base_name(target));
+  for (const DataFile& file : files) is_input = is_input || canonical_path(file.path) == target;
+  if (is_input) fail("--out {} is a file that this command reads. Choose another name", out);
+}
+
+}  // namespace
+
+Report predict(Context& context, const SavedModel& saved, const DataPass& data,
+               const PredictOptions& options) {
+  const Stopwatch stopwatch;
+  if (data.max_bad_rows > 0) log::warn("runner.max_bad_rows has no effect: every row gets a score");
+  LoaderOptions loading = loader_options(context.file_system, saved.manifest(), data);
+  loading.needs_label = false;
+  loading.max_bad_rows = 0;
+  loading.keep = options.keep;
+  check_output_is_no_input(options.out, saved, loading.files);
+  Scorer scorer(context, saved, data.batch_size, /*with_loss=*/false);
+  Feed feed(context.file_system, context.team, loading, scorer.table_groups());
+
+  OutputFile out(context.file_system, options.out);
+  for (const std::string& column : options.keep) out.write(csv_cell(column) + ",");
+  out.write(csv_cell(options.score_name) + "\n");
+  // A bar would be drawn across scores that go to the same terminal.
+  std::optional<Progress> progress;
+  if (options.out != kStandardStream)
+    progress.emplace(Progress::Options{"predict", data.print_interval});
+  Report report{.model = saved.folder()};
+  std::vector<bool> ever_filled(options.keep.size());
+  std::string lines;
+  for (int64_t batch_id = 0; const IndexedBatch* indexed = feed.next(); ++batch_id) {
+    if (progress) progress->batch_read();
+    auto cell = indexed->batch.kept.begin();
+    lines.clear();
+    for (const float score : scorer.score(*indexed, loading.files).scores) {
+      for (size_t column = 0; column < options.keep.size(); ++column, ++cell) {
+        if (!cell->empty()) ever_filled[column] = true;
+        lines += csv_cell(*cell) + ",";
+      }
+      fmt::format_to(std::back_inserter(lines), "{}\n", score);
+    }
+    out.write(lines);
+    report.rows += indexed->batch.rows;
+    if (progress) progress->batch_done({batch_id, indexed->batch.rows, 0, indexed->fraction_done});
+  }
+  if (report.rows == 0) fail("{}: there is no row to score", data.path);
+  out.commit();
+  for (size_t column = 0; column < options.keep.size(); ++column) {
+    if (!ever_filled[column])
+      log::warn("--keep {}: no row has a value for it", quote(options.keep[column]));
+  }
+  report.seconds = stopwatch.seconds();
+  return report;
+}
+
+}  // namespace scull

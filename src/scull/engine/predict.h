@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "scull/checkpoint/saved_model.h"
+#include "scull/engine/context.h"
+#include "scull/engine/report.h"
+
+namespace scull {
+
+struct PredictOptions {
+  /// Columns of the data to copy in front of the score.
+  std::vector<std::string> keep;
+  std::string score_name = "score";
+  std::string out{kStandardStream};
+};
+
+/// Writes CSV: a header, then a line per row of the data, in order. No label is needed. Any bad row
+/// is an error, since skipping it would shift the lines after it.
+Report predict(Context& context, const SavedModel& saved, const DataPass& data,
+               const PredictOptions& options);
+
+}  // namespace scull

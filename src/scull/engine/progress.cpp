@@ -1,0 +1,102 @@
+#include "scull/engine/progress.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "scull/base/log.h"
+#include "scull/base/text.h"
+
+namespace scull {
+
+Progress::Progress(Options options)
+    : options_(std::move(options)), on_terminal_(log::terminal_columns() > 0) {}
+
+Progress::~Progress() { log::set_status_line(""); }
+
+void Progress::batch_read() { reader_seconds_ += waiting_.seconds(); }
+
+void Progress::batch_done(const Step& step) {
+  constexpr double kBarSeconds = 0.1;
+  constexpr double kLineSeconds = 10;
+  const bool is_first = rows_ == 0;
+  if (is_first) {
+    first_fraction_ = step.fraction_done;
+    first_seconds_ = pass_.seconds();
+  }
+  rows_ += step.rows;
+  recent_rows_ += step.rows;
+  ++recent_batches_;
+
+  bool is_due = since_report_.seconds() >= (on_terminal_ ? kBarSeconds : kLineSeconds);
+  if (!on_terminal_ && options_.print_interval > 0)
+    is_due = step.batch_id % options_.print_interval == 0;
+  if (is_due || (on_terminal_ && is_first)) {
+    if (on_terminal_) {
+      draw_bar(step, log::terminal_columns());
+    } else {
+      log_line(step);
+    }
+    since_report_.restart();
+    reader_seconds_ = 0;
+    recent_batches_ = recent_rows_ = 0;
+  }
+  waiting_.restart();
+}
+
+std::string Progress::time_left(const Step& step) const {
+  if (!step.fraction_done || !first_fraction_ || *step.fraction_done <= *first_fraction_)
+    return "?";
+  const double per_pass =
+      (pass_.seconds() - first_seconds_) / (*step.fraction_done - *first_fraction_);
+  return format_duration(per_pass *
+                         (1 - *step.fraction_done + static_cast<double>(options_.later_passes)));
+}
+
+void Progress::draw_bar(const Step& step, int columns) const {
+  std::string line = options_.label;
+  std::string figures = fmt::format(" {:.0f} rows/s", static_cast<double>(rows_) / pass_.seconds());
+  if (step.fraction_done) figures += fmt::format(", {} left", time_left(step));
+  if (options_.metrics != nullptr)
+    figures += fmt::format(", auc {:.4f}", options_.metrics->running_auc());
+  if (step.fraction_done) {
+    const int64_t width =
+        std::clamp<int64_t>(columns - std::ssize(line) - std::ssize(figures) - 10, 5, 30);
+    const auto filled = static_cast<int64_t>(*step.fraction_done * static_cast<double>(width));
+    line += fmt::format(" [{}{}] {:3.0f}%", std::string(filled, '#'),
+                        std::string(width - filled, '.'), *step.fraction_done * 100);
+  } else {
+    line += fmt::format(" {} rows,", rows_);
+  }
+  // A line that wraps could not be erased.
+  log::set_status_line((line + figures).substr(0, std::max(columns - 1, 1)));
+}
+
+void Progress::log_line(const Step& step) const {
+  const double seconds = since_report_.seconds();
+  const auto batches = static_cast<double>(recent_batches_);
+  const auto rows = static_cast<double>(recent_rows_);
+  std::string line = fmt::format("{}, batch_id: {}, ", options_.label, step.batch_id);
+  if (options_.metrics != nullptr) {
+    const double auc = options_.metrics->running_auc();
+    line += fmt::format("auc:{:.6f}, loss:{:.6f}, ", std::isnan(auc) ? 0 : auc,
+                        step.loss_sum / static_cast<double>(step.rows));
+  }
+  line += fmt::format(
+      "avg_reader_cost: {:.5f} sec, avg_batch_cost: {:.5f} sec, avg_samples: {:.5f}, ips: {:.5f} "
+      "ins/s",
+      reader_seconds_ / batches, seconds / batches, rows / batches, rows / seconds);
+  if (step.fraction_done) {
+    line += fmt::format(", done: {:.0f}%, left: {}", *step.fraction_done * 100, time_left(step));
+  }
+  log::info("{}", line);
+}
+
+void Progress::finish(const MetricValues& values) const {
+  log::set_status_line("");
+  const double auc = values.at("auc");
+  if (std::isnan(auc)) log::warn("all rows have the same label, so the AUC is not defined");
+  log::info("{} done, auc: {:.6f},loss:{:.6f}, epoch time: {:.2f} s", options_.label,
+            std::isnan(auc) ? 0 : auc, values.at("logloss"), pass_.seconds());
+}
+
+}  // namespace scull

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "scull/base/stopwatch.h"
+#include "scull/engine/metrics/binary_metrics.h"
+
+namespace scull {
+
+/// Reports one pass on standard error: a bar on a terminal, and elsewhere lines in PaddleRec's
+/// form.
+class Progress {
+ public:
+  struct Options {
+    /// Starts each report, such as `epoch: 2`.
+    std::string label;
+    /// A line every this many batches; 0 for every few seconds.
+    int64_t print_interval = 0;
+    /// The passes that follow this one. They count towards the time left.
+    int64_t later_passes = 0;
+    /// Null for a pass without labels.
+    const BinaryMetrics* metrics = nullptr;
+  };
+
+  struct Step {
+    int64_t batch_id = 0;
+    int64_t rows = 0;
+    double loss_sum = 0;
+    std::optional<double> fraction_done;
+  };
+
+  explicit Progress(Options options);
+  ~Progress();
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+
+  /// Call when a batch has arrived, and again when it is done with.
+  void batch_read();
+  void batch_done(const Step& step);
+
+  /// Logs the pass's last line.
+  void finish(const MetricValues& values) const;
+
+ private:
+  std::string time_left(const Step& step) const;
+  void draw_bar(const Step& step, int columns) const;
+  void log_line(const Step& step) const;
+
+  Options options_;
+  bool on_terminal_;
+  Stopwatch pass_;
+  int64_t rows_ = 0;
+  // After the first batch. Earlier work, in a resumed run, must not count towards the rate.
+  std::optional<double> first_fraction_;
+  double first_seconds_ = 0;
+
+  Stopwatch since_report_;
+  Stopwatch waiting_;
+  double reader_seconds_ = 0;  // These three cover the time since the last report.
+  int64_t recent_batches_ = 0;
+  int64_t recent_rows_ = 0;
+};
+
+}  // namespace scull

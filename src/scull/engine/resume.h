@@ -1,0 +1,15 @@
+#pragma once
+
+#include <optional>
+
+#include "scull/checkpoint/run_folder.h"
+#include "scull/checkpoint/saved_model.h"
+
+namespace scull {
+
+/// The checkpoint that a run with these settings and data goes on from, if the folder has any.
+/// Throws an `InputError`, with the differences, if it belongs to another run.
+std::optional<SavedModel> find_resume_point(FileSystem& file_system, const RunFolder& folder,
+                                            const Manifest& wanted);
+
+}  // namespace scull

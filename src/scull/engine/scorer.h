@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "scull/checkpoint/saved_model.h"
+#include "scull/engine/model_plan.h"
+
+namespace scull {
+
+/// A saved model in memory, without optimiser state: the one path from encoded rows to scores.
+class Scorer {
+ public:
+  /// `saved` must outlive it. With `with_loss`, batches need labels.
+  Scorer(Context& context, const SavedModel& saved, int64_t batch_size, bool with_loss);
+
+  const std::vector<TableGroup>& table_groups() const { return store_->table_groups(); }
+
+  /// Throws if a score is not a number.
+  BatchResult score(const IndexedBatch& indexed, const std::vector<DataFile>& files = {});
+
+  /// Throws an `InputError` unless the saved probe rows get their saved scores.
+  void check_probe() const;
+
+ private:
+  Context& context_;
+  const SavedModel& saved_;
+  std::unique_ptr<Store> store_;
+  ModelPlan plan_;
+};
+
+/// Scores a few rows with a plan of their own, never in bfloat16.
+std::vector<float> score_probe(Context& context, const Model& model, const Store& store,
+                               const Batch& rows);
+
+/// How to read `data` for a saved model: as it was read in training, unless the pass says
+/// otherwise.
+LoaderOptions loader_options(FileSystem& file_system, const Manifest& manifest,
+                             const DataPass& data);
+
+/// `file:line` of a batch's last row, for messages.
+std::string describe(const DataPosition& position, const std::vector<DataFile>& files);
+
+}  // namespace scull

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <atomic>
+
+#include "scull/engine/context.h"
+#include "scull/engine/report.h"
+
+namespace scull {
+
+struct TrainOptions {
+  /// Move aside whatever run the output folder holds.
+  bool fresh = false;
+  /// When this turns true, the run saves after its current step and throws a `TransientError`.
+  const std::atomic<bool>* stop = nullptr;
+};
+
+/// Trains to the job's last epoch, from the output folder's newest checkpoint if it has one. With
+/// the same number of threads, the weights do not depend on how often the run was interrupted.
+Report train(Context& context, const TrainJob& job, const TrainOptions& options = {});
+
+}  // namespace scull

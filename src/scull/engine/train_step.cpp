@@ -1,0 +1,52 @@
+#include "scull/engine/train_step.h"
+
+#include "scull/base/text.h"
+#include "scull/graph/passes/gradient.h"
+
+namespace scull {
+
+Graph training_graph(const Model& model) {
+  std::vector<std::string> names;
+  for (const Weight& weight : model.graph.weights()) names.push_back(weight.name);
+  Graph graph = with_gradients(lower_model(model, {"score", "loss"}), "loss", names);
+  for (const std::string& name : names) {
+    if (!graph.outputs().contains(gradient_name(name))) {
+      fail("the weight {} has no effect on the loss, so it cannot be trained", quote(name));
+    }
+  }
+  return graph;
+}
+
+TrainStep::TrainStep(Context& context, const Model& model, Store& store, int64_t batch_size)
+    : store_(store),
+      sums_loss_(model.sums_loss),
+      plan_(context, model, store, training_graph(model), batch_size,
+            {.precision = context.runtime.precision, .profile = context.runtime.profile}),
+      loss_scale_(size_of(store.dtype())) {
+  plan_.plan().bind(kLossScale, loss_scale_.data());
+  for (const Weight& weight : store.dense_weights())
+    gradient_names_.push_back(gradient_name(weight.name));
+  gradients_.dense.resize(gradient_names_.size());
+  for (const TableGroup& group : store.table_groups()) {
+    for (const Weight& table : group.tables) gradient_names_.push_back(gradient_name(table.name));
+    gradients_.groups.emplace_back().tables.resize(group.tables.size());
+  }
+}
+
+std::optional<BatchResult> TrainStep::run(const IndexedBatch& indexed, int64_t step) {
+  const double scale = sums_loss_ ? 1 : 1 / static_cast<double>(indexed.batch.rows);
+  convert_reals(&scale, DType::kFloat64, loss_scale_.data(), store_.dtype(), 1);
+  const BatchResult result = plan_.run(indexed);
+
+  auto name = gradient_names_.begin();
+  for (const void*& gradient : gradients_.dense) gradient = plan_.plan().output(*name++);
+  for (size_t group = 0; group < gradients_.groups.size(); ++group) {
+    gradients_.groups[group].ids = indexed.groups[group].distinct.ids();
+    for (const void*& gradient : gradients_.groups[group].tables)
+      gradient = plan_.plan().output(*name++);
+  }
+  if (!result.is_finite() || !store_.push(gradients_, step)) return std::nullopt;
+  return result;
+}
+
+}  // namespace scull

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "scull/engine/model_plan.h"
+
+namespace scull {
+
+/// The lowered graph with a gradient for every weight.
+Graph training_graph(const Model& model);
+
+/// One step of training: pull, forward and backward, push. Once warm it allocates nothing.
+class TrainStep {
+ public:
+  TrainStep(Context& context, const Model& model, Store& store, int64_t batch_size);
+
+  /// Takes step number `step`, counted from 1. Returns the scores from before the update; or
+  /// nothing, with the weights untouched, if the loss or a gradient is not finite.
+  std::optional<BatchResult> run(const IndexedBatch& indexed, int64_t step);
+
+  std::vector<OperatorTime> profile() { return plan_.plan().profile(); }
+
+ private:
+  Store& store_;
+  bool sums_loss_;
+  ModelPlan plan_;
+  Buffer loss_scale_;
+  std::vector<std::string> gradient_names_;  // Dense weights, then each group's tables.
+  Gradients gradients_;
+};
+
+}  // namespace scull

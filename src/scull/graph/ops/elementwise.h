@@ -1,0 +1,30 @@
+#pragma once
+
+#include "scull/graph/graph.h"
+
+namespace scull {
+
+// These broadcast as NumPy does.
+Value operator+(Value a, Value b);
+Value operator-(Value a, Value b);
+Value operator*(Value a, Value b);
+
+Value operator*(double factor, Value x);
+
+namespace ops {
+
+Value relu(Value x);
+Value sigmoid(Value x);
+
+/// `x` where `condition` is positive, and 0 elsewhere. The shapes must be equal.
+Value keep_where_positive(Value x, Value condition);
+
+/// The cross-entropy of `sigmoid(logit)` against `label`, exact for any logit. The label gets no
+/// gradient.
+Value logistic_loss(Value logit, Value label);
+
+/// `x` itself, with its gradient multiplied by `factor`. A factor of 0 stops the gradient.
+Value scale_gradient(Value x, double factor);
+
+}  // namespace ops
+}  // namespace scull

@@ -1,0 +1,107 @@
+#include "scull/graph/ops/indexing.h"
+
+#include <algorithm>
+
+#include "scull/graph/op.h"
+
+namespace scull::ops {
+namespace {
+
+void require_positions_below(const Operands& in, int64_t size) {
+  in.require(std::ranges::all_of(in.attributes.integers("positions"),
+                                 [size](int64_t position) { return position < size; }),
+             "every position must lie within the axis");
+}
+
+const Op& kTake = Ops::add({
+    .name = "take",
+    .signature = "r",
+    .type =
+        [](const Operands& in) {
+          const size_t axis = in.fixed_axis();
+          Shape shape = in.shape(0);
+          require_positions_below(in, shape[axis].size);
+          shape[axis] = std::ssize(in.attributes.integers("positions"));
+          return Type{shape};
+        },
+    .gradient =
+        [](Value result, Value incoming, size_t) {
+          const int64_t axis = result.attributes().integer("axis");
+          return put(incoming, axis, result.attributes().integers("positions"),
+                     result.input(0).size(axis));
+        },
+});
+
+const Op& kPut = Ops::add({
+    .name = "put",
+    .signature = "r",
+    .type =
+        [](const Operands& in) {
+          const size_t axis = in.fixed_axis();
+          Shape shape = in.shape(0);
+          in.require(shape[axis].size == std::ssize(in.attributes.integers("positions")),
+                     "each element along the axis needs a position");
+          shape[axis] = in.attributes.integer("size");
+          require_positions_below(in, shape[axis].size);
+          return Type{shape};
+        },
+    .gradient =
+        [](Value result, Value incoming, size_t) {
+          return take(incoming, result.attributes().integer("axis"),
+                      result.attributes().integers("positions"));
+        },
+});
+
+const Op& kGather = Ops::add({
+    .name = "gather",
+    .signature = "ri",
+    .type =
+        [](const Operands& in) {
+          in.require(in.shape(0).size() == 2 && symbol_of(in.shape(0)) != kBatch,
+                     "the rows must be a matrix that is not laid out by example");
+          in.require(symbol_of(in.shape(1)) == kBatch, "the index must have a row per example");
+          Shape shape = in.shape(1);
+          shape.push_back(in.shape(0)[1]);
+          return Type{shape};
+        },
+    .gradient =
+        [](Value result, Value incoming, size_t) {
+          return scatter_add(incoming, result.input(1), result.input(0).shape()[0]);
+        },
+});
+
+const Op& kScatterAdd = Ops::add({
+    .name = "scatter_add",
+    .signature = "ri",
+    .type =
+        [](const Operands& in) {
+          const Shape& x = in.shape(0);
+          const Shape& count = in.attributes.shape("count");
+          in.require(!x.empty() && Shape(x.begin(), x.end() - 1) == in.shape(1) &&
+                         symbol_of(in.shape(1)) == kBatch,
+                     "each vector of each example needs one index");
+          in.require(count.size() == 1 && symbol_of(count) != kBatch,
+                     "the result must not be laid out by example");
+          return Type{{count[0], x.back()}};
+        },
+    .gradient = [](Value result, Value incoming,
+                   size_t) { return gather(incoming, result.input(1)); },
+});
+
+}  // namespace
+
+Value take(Value x, int64_t axis, const std::vector<int64_t>& positions) {
+  return x.graph().add(kTake, {x}, {{"axis", axis}, {"positions", positions}});
+}
+
+Value put(Value x, int64_t axis, const std::vector<int64_t>& positions, int64_t size) {
+  return x.graph().add(kPut, {x}, {{"axis", axis}, {"positions", positions}, {"size", size}});
+}
+
+Value gather(Value rows, Value index) { return rows.graph().add(kGather, {rows, index}); }
+
+Value scatter_add(Value x, Value index, const Dim& count) {
+  return x.graph().add(kScatterAdd, {x, index}, {{"count", Shape{count}}});
+}
+
+}  // namespace scull::ops

@@ -1,0 +1,163 @@
+#include "scull/job/config_folder.h"
+
+#include <algorithm>
+
+#include "scull/base/log.h"
+#include "scull/base/text.h"
+
+namespace scull {
+namespace {
+
+using Models = Registry<ModelDefinition>;
+
+std::string escape_glob(std::string_view path) {
+  std::string escaped;
+  for (const char c : path) {
+    if (std::string_view("*?[\\").find(c) != std::string_view::npos) escaped += '\\';
+    escaped += c;
+  }
+  return escaped;
+}
+
+/// What a stock reader of that name reads; nothing if Scull has no parser for it.
+std::optional<ReaderChoice> native_reader(std::string_view module, std::string_view model) {
+  if (module == "benchmark_reader") {
+    return ReaderChoice{"criteo-raw", model == "deepfm" ? "python2" : "xxh32"};
+  }
+  if (module == "criteo_reader" || module == "criteo_lr_reader" ||
+      module == "queuedataset_reader") {
+    return ReaderChoice{"slot"};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+ConfigFolder::ConfigFolder(FileSystem& file_system, const std::string& config_path,
+                           const StockFiles& stock)
+    : file_system_(file_system),
+      config_path_(config_path),
+      folder_(parent_path(config_path)),
+      stock_(stock) {}
+
+const ModelDefinition& ConfigFolder::model(const ConfigNode& root) const {
+  const std::string known = join(Models::names());
+  if (const ConfigNode* key = root.find("model"); key && key->kind != ConfigNode::Kind::kNull) {
+    const ModelDefinition* named = Models::find(to_lower(key->text));
+    if (named == nullptr) {
+      fail("{}: model is {}, and must be one of {}{}", key->origin, key->describe(), known,
+           key->text.ends_with(".py")
+               ? ". This version of Scull cannot run a model written in Python"
+               : "");
+    }
+    log::info("model: {}", named->name);
+    return *named;
+  }
+  const std::string name = base_name(canonical_path(folder_));
+  const ModelDefinition* implied = Models::find(to_lower(name));
+  if (implied == nullptr) {
+    fail(
+        "{}: no key names the model, and the folder's name, {}, is not one that Scull has. Add "
+        "`model: NAME`, with one of {}",
+        config_path_, quote(name), known);
+  }
+  check_model_files(std::string(implied->name));
+  log::info("model: {}, from the name of the config's folder", implied->name);
+  return *implied;
+}
+
+void ConfigFolder::check_model_files(const std::string& model) const {
+  for (const char* name : {"net.py", "dygraph_model.py", "static_model.py"}) {
+    const std::string path = join_path(folder_, name);
+    if (!file_system_.info(path)) continue;
+    const auto is_this_file = [&](const std::string& stock) {
+      return stock.ends_with(fmt::format("/{}/{}", model, name));
+    };
+    if (std::ranges::none_of(stock_.paths_of(file_system_.read_all(path)), is_this_file)) {
+      fail(
+          "{} is not PaddleRec's own file for {}, and Scull does not run Paddle code. To train the "
+          "built-in model regardless, add `model: {}`. See \"Your own Python files\" in "
+          "docs/paddlerec.md for porting",
+          path, model, model);
+    }
+  }
+}
+
+ReaderChoice ConfigFolder::reader(const Settings& settings, std::string_view reader_key,
+                                  std::string_view model) const {
+  ReaderChoice choice = reader_from_data_keys(settings);
+  std::string module = settings.has(reader_key) ? settings.text(reader_key) : "reader";
+  if (module.ends_with(".py")) module.resize(module.size() - 3);
+  std::string path = join_path(folder_, module + ".py");
+  if (!file_system_.info(path)) {
+    std::ranges::replace(module, '.', '/');  // As Python imports it.
+    path = join_path(folder_, module + ".py");
+  }
+  const bool exists = file_system_.info(path).has_value();
+  if (choice.format) {
+    if (exists) log::info("data.format is given, so {} is not used", path);
+    return choice;
+  }
+
+  std::optional<ReaderChoice> implied = native_reader(base_name(module), model);
+  if (exists) {
+    implied.reset();
+    for (const std::string& stock : stock_.paths_of(file_system_.read_all(path))) {
+      if (Models::find(base_name(parent_path(stock))) == nullptr) continue;
+      const std::string name = base_name(stock);
+      implied = native_reader(name.substr(0, name.rfind('.')), model);
+    }
+    if (!implied) {
+      fail(
+          "{}: {} is not a reader that Scull knows, and this version cannot run Python readers. If "
+          "the files are in one of Scull's formats, name it in data.format",
+          settings.where(reader_key), path);
+    }
+  }
+  if (implied) {
+    choice.format = implied->format;
+    if (!choice.hash) choice.hash = implied->hash;
+  }
+  return choice;
+}
+
+std::string ConfigFolder::data_path(const Settings& settings, std::string_view key) const {
+  if (!settings.has(key))
+    fail("{}: {} is missing. Set it to a file, folder or glob", config_path_, key);
+  std::string given = local_path(settings, key);
+  if (given == kStandardStream) return given;
+  std::string beside = join_path(folder_, given);
+  if (file_system_.info(beside)) return beside;
+  std::string pattern = join_path(escape_glob(folder_), given);
+  if (!file_system_.glob(pattern).empty()) return pattern;
+  if (settings.origin(key) == kCommandLine &&
+      (file_system_.info(given) || !file_system_.glob(given).empty())) {
+    return given;
+  }
+  fail("{} names {}, and there is no such file or folder", settings.where(key), beside);
+}
+
+ReaderChoice reader_from_data_keys(const Settings& settings) {
+  ReaderChoice choice;
+  if (settings.has("data.format")) {
+    const std::string& format = settings.text("data.format");
+    choice.format = format.ends_with("-slot") ? "slot" : format;
+  }
+  if (settings.has("data.hash")) choice.hash = settings.text("data.hash");
+  if (settings.has("data.hash_buckets"))
+    choice.hash_buckets = settings.integer("data.hash_buckets");
+  return choice;
+}
+
+std::string local_path(const Settings& settings, std::string_view key) {
+  const std::string& path = settings.text(key);
+  if (path.starts_with("hdfs:") || path.starts_with("afs:") ||
+      path.find("://") != std::string::npos) {
+    fail(
+        "{} needs remote file systems, which this version of Scull does not have. Use a local path",
+        settings.where(key));
+  }
+  return path;
+}
+
+}  // namespace scull

@@ -1,0 +1,206 @@
+#include "scull/job/dialect2.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "scull/backend/cpu/gemm.h"
+#include "scull/base/log.h"
+#include "scull/base/machine.h"
+#include "scull/base/text.h"
+#include "scull/job/config_folder.h"
+#include "scull/job/keys.h"
+
+namespace scull {
+namespace {
+
+std::string optimizer_key(std::string_view name) {
+  return fmt::format("hyper_parameters.optimizer.{}", name);
+}
+
+ConfigNode read_config(FileSystem& file_system, const JobRequest& request) {
+  const std::string& path = request.config_path;
+  if (file_system.is_folder(path)) {
+    fail("{} is a folder. Give -m a config file, such as {}", path, join_path(path, "config.yaml"));
+  }
+  ConfigNode root = parse_yaml(file_system.read_all(path), path);
+  if (root.kind != ConfigNode::Kind::kMap) {
+    fail("{}: a config needs the sections runner and hyper_parameters, but this file holds {}",
+         path, root.describe());
+  }
+  if (const ConfigNode* runner = root.find("runner");
+      runner && runner->kind == ConfigNode::Kind::kList) {
+    fail(
+        "{}: runner is a list, so this is PaddleRec's 1.8 dialect, which this version of Scull "
+        "does "
+        "not read. Use the 2.x config of the same model",
+        runner->origin);
+  }
+  for (const std::string& assignment : request.overrides) apply_override(root, assignment);
+  return root;
+}
+
+Runtime read_runtime(const Settings& settings) {
+  if (settings.text("runner.device") == "gpu") {
+    fail("{} is gpu, and this version of Scull has no GPU back end. Use device: cpu",
+         settings.where("runner.device"));
+  }
+  for (const char* key : {"runner.use_gpu", "runner.use_xpu", "runner.use_npu"}) {
+    if (settings.flag(key))
+      log::warn("{}: that device cannot be used, so the CPU is", settings.where(key));
+  }
+  Runtime runtime{.threads = available_cores(), .profile = settings.flag("runner.dataset_debug")};
+  const std::string& reader_type = settings.text("runner.reader_type");
+  const bool is_dataset = reader_type == "queuedataset" || reader_type == "inmemorydataset";
+  if (settings.has("runner.threads")) {
+    runtime.threads = static_cast<int>(settings.integer("runner.threads"));
+  } else if (is_dataset && settings.has("runner.thread_num")) {
+    runtime.threads = static_cast<int>(settings.integer("runner.thread_num"));
+  }
+  const std::string& precision = settings.text("runner.precision");
+  if (precision == "float64") runtime.precision = Precision::kFloat64;
+  if (precision == "bfloat16" && cpu::has_bfloat16()) {
+    runtime.precision = Precision::kBfloat16;
+  } else if (precision == "bfloat16") {
+    log::warn("{}: this processor has no bfloat16 products, so float32 is used",
+              settings.where("runner.precision"));
+  }
+  return runtime;
+}
+
+DataPass read_pass(const Settings& settings, std::string path, ReaderChoice reader,
+                   std::string_view batch_key) {
+  const bool has_interval = settings.has("runner.print_interval");
+  return {.path = std::move(path),
+          .reader = std::move(reader),
+          .batch_size = settings.integer(batch_key),
+          .max_bad_rows = settings.integer("runner.max_bad_rows"),
+          .print_interval = has_interval ? settings.integer("runner.print_interval") : 0};
+}
+
+Optimizer read_optimizer(const Settings& settings) {
+  Optimizer optimizer{.learning_rate = settings.real(optimizer_key("learning_rate")),
+                      .beta1 = settings.real(optimizer_key("beta1")),
+                      .beta2 = settings.real(optimizer_key("beta2")),
+                      .clip_norm = settings.real(optimizer_key("clip_by_norm"))};
+  const std::string& rule = settings.text(optimizer_key("class"));
+  if (rule == "sgd") optimizer.rule = Optimizer::Rule::kSgd;
+  if (rule == "adagrad") {
+    optimizer.rule = Optimizer::Rule::kAdagrad;
+    optimizer.epsilon = 1e-6;
+  }
+  if (const std::string key = optimizer_key("epsilon"); settings.has(key)) {
+    optimizer.epsilon = settings.real(key);
+  }
+  for (const std::string& key : {optimizer_key("adam_lazy_mode"), optimizer_key("lazy_mode")}) {
+    if (settings.has(key)) optimizer.lazy = settings.flag(key);
+  }
+  return optimizer;
+}
+
+void override_penalties(const Settings& settings, Graph& graph) {
+  for (Weight& weight : graph.weights()) {
+    if (weight.kind == Weight::Kind::kBias) continue;
+    const std::string prefix = optimizer_key(weight.kind == Weight::Kind::kTable ? "table_" : "");
+    if (settings.has(prefix + "l1")) weight.penalty.l1 = settings.real(prefix + "l1");
+    if (settings.has(prefix + "l2")) weight.penalty.l2 = settings.real(prefix + "l2");
+  }
+}
+
+TrainJob read_train(const Settings& settings, const ConfigFolder& folder,
+                    const ModelDefinition& definition) {
+  TrainJob job{
+      .model = {.name = std::string(definition.name)},
+      .optimizer = read_optimizer(settings),
+      .data = read_pass(settings, folder.data_path(settings, "runner.train_data_dir"),
+                        folder.reader(settings, "runner.train_reader_path", definition.name),
+                        "runner.train_batch_size"),
+      .epochs = settings.integer("runner.epochs"),
+      .seed = static_cast<uint64_t>(settings.integer("runner.seed")),
+      .checkpoints = {.folder = local_path(settings, "runner.model_save_path"),
+                      .every_steps = settings.integer("runner.checkpoint_every_steps"),
+                      .every_seconds = settings.real("runner.checkpoint_every_seconds"),
+                      .keep = settings.integer("runner.keep_checkpoints")},
+      .identity = settings.resolved(Key::Role::kShapesWeights)};
+  if (settings.has("runner.model_init_path")) {
+    job.initial_weights = local_path(settings, "runner.model_init_path");
+  }
+  definition.build(settings, job.model);
+  override_penalties(settings, job.model.graph);
+
+  const ReaderSpec reader = job.data.reader.applied_to({});
+  job.identity["model"] = job.model.name;
+  job.identity["data.format"] = reader.format;
+  if (reader.format == "criteo-raw") {
+    job.identity["data.hash"] = reader.hash;
+    job.identity["data.hash_buckets"] = std::to_string(reader.hash_buckets);
+  }
+  return job;
+}
+
+InferJob read_infer(const Settings& settings, const ConfigFolder& folder, std::string_view model) {
+  const bool has_folder = settings.has("runner.infer_load_path");
+  InferJob job{.data = read_pass(settings, folder.data_path(settings, "runner.test_data_dir"),
+                                 folder.reader(settings, "runner.infer_reader_path", model),
+                                 "runner.infer_batch_size"),
+               .models_folder = local_path(
+                   settings, has_folder ? "runner.infer_load_path" : "runner.model_save_path"),
+               .last_scores_path = settings.flag("runner.use_save_data") ? "result.npy" : ""};
+  constexpr std::string_view kFirst = "runner.infer_start_epoch";
+  constexpr std::string_view kEnd = "runner.infer_end_epoch";
+  if (settings.has(kFirst)) job.first_epoch = settings.integer(kFirst);
+  if (settings.has(kEnd)) job.end_epoch = settings.integer(kEnd);
+  if (job.end_epoch && *job.end_epoch <= job.first_epoch.value_or(0)) {
+    fail("{} is {}, which leaves no epoch to score. It must be above {}, since the end is excluded",
+         settings.where(kEnd), *job.end_epoch, kFirst);
+  }
+  return job;
+}
+
+}  // namespace
+
+Job load_job(FileSystem& file_system, const JobRequest& request, const StockFiles& stock) {
+  if (const char* role = std::getenv("TRAINING_ROLE"); role != nullptr && *role != '\0') {
+    fail(
+        "TRAINING_ROLE is set, which asks for distributed training, and this version of Scull does "
+        "not have it. Unset it to train in one process");
+  }
+  const ConfigNode root = read_config(file_system, request);
+  const ConfigFolder folder(file_system, request.config_path, stock);
+  const ModelDefinition& model = folder.model(root);
+  const Settings settings(root, keys_for(model));
+  for (const std::string& warning : settings.warnings()) log::warn("{}", warning);
+
+  Job job{.runtime = read_runtime(settings)};
+  if (request.train) job.train = read_train(settings, folder, model);
+  if (request.infer && request.train && !settings.has("runner.test_data_dir")) {
+    log::info("runner.test_data_dir is not set, so nothing is scored after training");
+  } else if (request.infer) {
+    job.infer = read_infer(settings, folder, model.name);
+  }
+  return job;
+}
+
+ScoringOptions scoring_options(const std::string& data_path,
+                               const std::vector<std::string>& overrides) {
+  constexpr std::array<std::string_view, 9> kRelevant{"data.format",
+                                                      "data.hash",
+                                                      "data.hash_buckets",
+                                                      "runner.device",
+                                                      "runner.infer_batch_size",
+                                                      "runner.max_bad_rows",
+                                                      "runner.print_interval",
+                                                      "runner.precision",
+                                                      "runner.threads"};
+  ConfigNode root;
+  for (const std::string& assignment : overrides) apply_override(root, assignment);
+  const Settings settings(root, common_keys());
+  for (const ConfigNode& node : flatten(root)) {
+    if (std::ranges::count(kRelevant, node.key) > 0) continue;
+    log::warn("{} has no effect on a saved model", quote(node.key));
+  }
+  return {read_runtime(settings), read_pass(settings, data_path, reader_from_data_keys(settings),
+                                            "runner.infer_batch_size")};
+}
+
+}  // namespace scull

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "scull/backend/plan.h"
+#include "scull/data/format.h"
+#include "scull/models/model.h"
+#include "scull/store/optimizer.h"
+
+namespace scull {
+
+/// How to compute, whatever the task.
+struct Runtime {
+  int threads = 1;
+  Precision precision = Precision::kFloat32;
+  /// Log the time that each operator took.
+  bool profile = false;
+};
+
+/// What a config says about reading. The rest comes from a saved model, or from the defaults.
+struct ReaderChoice {
+  std::optional<std::string> format;
+  std::optional<std::string> hash;
+  std::optional<int64_t> hash_buckets;
+
+  ReaderSpec applied_to(const ReaderSpec& base) const {
+    return {format.value_or(base.format), hash.value_or(base.hash),
+            hash_buckets.value_or(base.hash_buckets)};
+  }
+};
+
+/// One pass over some data.
+struct DataPass {
+  /// A file, a folder, a glob, or "-".
+  std::string path;
+  ReaderChoice reader;
+  int64_t batch_size = 512;
+  int64_t max_bad_rows = 0;
+  /// Log a line every this many batches; 0 for every few seconds.
+  int64_t print_interval = 0;
+};
+
+struct CheckpointPolicy {
+  std::string folder;
+  /// Within an epoch; 0 turns each of the two off.
+  int64_t every_steps = 0;
+  double every_seconds = 0;
+  /// How many finished epochs to keep; 0 keeps all.
+  int64_t keep = 0;
+};
+
+struct TrainJob {
+  Model model;
+  Optimizer optimizer;
+  DataPass data;
+  int64_t epochs = 1;
+  uint64_t seed = 0;
+  /// A saved model or a safetensors file to take the first weights from; empty for none.
+  std::string initial_weights;
+  CheckpointPolicy checkpoints;
+  /// The settings that decide the weights, which a resumed run must share.
+  std::map<std::string, std::string> identity;
+};
+
+struct InferJob {
+  DataPass data;
+  std::string models_folder;
+  /// The epochs to score, the end excluded. With neither, the best saved model.
+  std::optional<int64_t> first_epoch;
+  std::optional<int64_t> end_epoch;
+  /// Where to write the last batch's scores for NumPy; empty for nowhere.
+  std::string last_scores_path;
+};
+
+/// What a config asks for, with no trace of its dialect.
+struct Job {
+  Runtime runtime;
+  std::optional<TrainJob> train;
+  std::optional<InferJob> infer;
+};
+
+}  // namespace scull

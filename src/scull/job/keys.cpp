@@ -1,0 +1,241 @@
+#include "scull/job/keys.h"
+
+#include "scull/base/text.h"
+
+namespace scull {
+namespace {
+
+using Role = Key::Role;
+using Type = Key::Type;
+using Text = std::string_view;
+using enum Key::Role;
+
+struct Bounds {
+  double least = 0;
+  double most = Key().most;
+};
+
+Key flag(Text name, Role role, Text fallback, Text help) {
+  return {.name = name, .type = Type::kFlag, .role = role, .fallback = fallback, .help = help};
+}
+
+Key text(Text name, Role role, Text fallback, Text help) {
+  return {.name = name, .type = Type::kText, .role = role, .fallback = fallback, .help = help};
+}
+
+Key integer(Text name, Role role, Text fallback, Bounds bounds, Text help) {
+  return {name, Type::kInteger, role, fallback, bounds.least, bounds.most, "", help};
+}
+
+Key real(Text name, Role role, Text fallback, Bounds bounds, Text help) {
+  return {name, Type::kReal, role, fallback, bounds.least, bounds.most, "", help};
+}
+
+Key choice(Text name, Role role, Text fallback, Text choices, Text help) {
+  return {.name = name,
+          .type = Type::kChoice,
+          .role = role,
+          .fallback = fallback,
+          .choices = choices,
+          .help = help};
+}
+
+constexpr Bounds kBatchSize{1, 1 << 20};
+constexpr Bounds kThreads{1, 1024};
+constexpr Bounds kDecay{0, 0.9999999};
+
+// `model` and the `data` keys shape the weights too. They join a run's identity once resolved,
+// since a folder's or a reader's name may imply them.
+std::vector<Key> working_keys() {
+  return {
+      text("model", kOperational, "",
+           "A built-in model. Without it, the name of the config's folder."),
+      choice("data.format", kOperational, "", "slot criteo-slot feat-slot criteo-raw",
+             "The format of the data files; the first three mean the same. Without it the reader's "
+             "name decides. With it no reader is looked at."),
+      choice("data.hash", kOperational, "", "xxh32 python2",
+             "How `criteo-raw` turns tokens into ids; `xxh32` unless the reader's name implies the "
+             "other. PaddleRec's sample slot files were made with `python2`."),
+      integer("data.hash_buckets", kOperational, "", {1, 1e11},
+              "The number of ids that `criteo-raw` hashes into; 1000001 if not given."),
+
+      text("runner.train_data_dir", kOperational, "",
+           "A file, folder or glob, relative to the config's folder."),
+      text("runner.test_data_dir", kOperational, "",
+           "The same, for scoring. Without it, `run` only trains."),
+      text("runner.train_reader_path", kOperational, "",
+           "The reader module beside the config. If it is absent or one of PaddleRec's own, "
+           "Scull's parser reads the data."),
+      text("runner.infer_reader_path", kOperational, "", "The same, for scoring."),
+      integer("runner.train_batch_size", kShapesWeights, "512", kBatchSize, "Rows per step."),
+      integer("runner.infer_batch_size", kOperational, "512", kBatchSize, "Rows scored at once."),
+      integer("runner.epochs", kOperational, "1", {1, 1e6},
+              "Passes over the training data. Raising it continues a finished run."),
+      integer("runner.seed", kShapesWeights, "12345", {},
+              "Decides the first weights. `--seed` sets it."),
+      integer("runner.max_bad_rows", kOperational, "0", {},
+              "How many bad rows one pass may skip. They are counted in `rows_rejected`."),
+
+      text("runner.model_save_path", kOperational, "model_output",
+           "The run's folder, relative to the working directory. Epoch `e` is saved in its "
+           "subfolder `e`."),
+      text("runner.model_init_path", kShapesWeights, "",
+           "A saved model, or a safetensors file with the same names and shapes, to take the first "
+           "weights from."),
+      integer("runner.checkpoint_every_steps", kOperational, "0", {},
+              "Also save within an epoch, every this many steps. 0 is never."),
+      real("runner.checkpoint_every_seconds", kOperational, "600", {},
+           "Also save within an epoch, this long after the last save. 0 is never."),
+      integer("runner.keep_checkpoints", kOperational, "0", {},
+              "Keep only this many of the newest epochs. 0 keeps all."),
+      text("runner.infer_load_path", kOperational, "",
+           "The folder whose models are scored; `model_save_path` if not given."),
+      integer(
+          "runner.infer_start_epoch", kOperational, "", {0, 1e6},
+          "The first epoch to score. Without this key and the next, the newest model is scored."),
+      integer("runner.infer_end_epoch", kOperational, "", {0, 1e6},
+              "One past the last epoch to score."),
+      flag("runner.use_save_data", kOperational, "false",
+           "Write the last scored batch's scores to `result.npy` in the working directory."),
+
+      choice("runner.device", kOperational, "cpu", "cpu gpu",
+             "`gpu` insists on a GPU, and so is an error in this version."),
+      flag("runner.use_gpu", kOperational, "false",
+           "If true, a warning, and the run uses the CPU."),
+      flag("runner.use_xpu", kOperational, "false", "Likewise."),
+      flag("runner.use_npu", kOperational, "false", "Likewise."),
+      choice("runner.precision", kShapesWeights, "float32", "float32 bfloat16 float64",
+             "`bfloat16` rounds the operands of large products, where the processor has that type. "
+             "`float64` runs the slow reference back end, for checking."),
+      integer("runner.threads", kOperational, "", kThreads,
+              "Compute threads; all cores if not given. `--threads` sets it."),
+      choice("runner.reader_type", kOperational, "DataLoader",
+             "dataloader recdataset queuedataset inmemorydataset",
+             "All of them stream. It only decides whether `thread_num` counts."),
+      integer("runner.thread_num", kOperational, "", kThreads,
+              "With `QueueDataset` or `InmemoryDataset`, the default of `threads`."),
+      integer("runner.print_interval", kOperational, "", {1},
+              "Away from a terminal, log a line every this many batches; every ten seconds if not "
+              "given."),
+      flag("runner.dataset_debug", kOperational, "false",
+           "After training, log the time that each operator took."),
+
+      choice("hyper_parameters.optimizer.class", kShapesWeights, "Adam", "sgd adagrad adam",
+             "The update rule."),
+      real("hyper_parameters.optimizer.learning_rate", kShapesWeights, "0.001", {},
+           "It stays constant."),
+      real("hyper_parameters.optimizer.beta1", kShapesWeights, "0.9", kDecay,
+           "Adam's decay of the mean."),
+      real("hyper_parameters.optimizer.beta2", kShapesWeights, "0.999", kDecay,
+           "Adam's decay of the variance."),
+      real("hyper_parameters.optimizer.epsilon", kShapesWeights, "", {1e-20},
+           "Added to the denominator; 1e-8 for Adam and 1e-6 for Adagrad if not given."),
+      flag("hyper_parameters.optimizer.lazy_mode", kShapesWeights, "",
+           "True updates only the table rows that a batch reads, and false updates every row at "
+           "every step. If not given, a table is lazy unless it has a penalty."),
+      flag("hyper_parameters.optimizer.adam_lazy_mode", kShapesWeights, "",
+           "Another name for `lazy_mode`."),
+      real("hyper_parameters.optimizer.clip_by_norm", kShapesWeights, "0", {},
+           "Scale all gradients down together when their norm exceeds this, before penalties are "
+           "added. 0 is never."),
+      real("hyper_parameters.optimizer.l1", kShapesWeights, "", {},
+           "Adds this times `sign(w)` to the gradient of each weight that is not a table or a "
+           "bias, in place of the model's own."),
+      real("hyper_parameters.optimizer.l2", kShapesWeights, "", {}, "The same, times `w`."),
+      real("hyper_parameters.optimizer.table_l1", kShapesWeights, "", {}, "As `l1`, for tables."),
+      real("hyper_parameters.optimizer.table_l2", kShapesWeights, "", {}, "As `l2`, for tables."),
+  };
+}
+
+std::vector<Key> unavailable_keys() {
+  constexpr Text kCluster = "distributed training";
+  constexpr Text kRemote = "remote file systems";
+  constexpr Text kFeatures = "features from CSV and other columnar files";
+  const auto any = [](Text name, Text feature) {
+    return Key{.name = name, .role = kUnavailable, .help = feature};
+  };
+  return {
+      text("runner.pipe_command", kUnavailable, "", "data read through a command"),
+      flag("runner.parse_ins_id", kUnavailable, "", "data read through a command"),
+      flag("runner.parse_content", kUnavailable, "", "data read through a command"),
+      flag("runner.use_inference", kUnavailable, "", "export for inference"),
+      flag("runner.use_visual", kUnavailable, "", "training curves for a dashboard"),
+      flag("runner.need_dump", kUnavailable, "", "dumps of activations"),
+      flag("runner.use_fleet", kUnavailable, "", kCluster),
+      integer("runner.worker_num", kUnavailable, "1", {}, kCluster),
+      integer("runner.server_num", kUnavailable, "0", {}, kCluster),
+      any("runner.warmup_model_path", kCluster),
+      any("runner.start_day", "online training"),
+      any("runner.fs_name", kRemote),
+      any("runner.fs_ugi", kRemote),
+      any("runner.fs_client", kRemote),
+      any("runner.valid_data_dir", "validation during training"),
+      any("runner.early_stopping", "validation during training"),
+      any("data.features", kFeatures),
+      any("data.label", kFeatures),
+      any("data.columns", kFeatures),
+      any("data.header", kFeatures),
+      any("data.separator", kFeatures),
+  };
+}
+
+std::vector<Key> keys_without_effect() {
+  std::vector<Key> keys;
+  for (const Text name : {"runner.use_auc",
+                          "runner.auc_num",
+                          "runner.num_workers",
+                          "runner.inference",
+                          "runner.infer_reader_type",
+                          "runner.save_inference_feed_varnames",
+                          "runner.save_inference_fetch_varnames",
+                          "runner.sync_mode",
+                          "runner.geo_step",
+                          "runner.split_file_list",
+                          "runner.example_count_method",
+                          "runner.dump_fields_path",
+                          "runner.dump_fields",
+                          "runner.dump_param",
+                          "runner.model_path",
+                          "runner.days",
+                          "runner.pass_per_day",
+                          "runner.test_thread_num",
+                          "runner.test_batch_size",
+                          "runner.word_count_dict_path",
+                          "runner.word_id_dict_path",
+                          "runner.batches_per_epoch",
+                          "hyper_parameters.optimizer.strategy",
+                          "hyper_parameters.optimizer.decay_steps",
+                          "hyper_parameters.optimizer.decay_rate",
+                          "hyper_parameters.adam_d2sum",
+                          "hyper_parameters.distributed_embedding",
+                          "table_parameters"}) {
+    keys.push_back({.name = name, .role = kNoEffect});
+  }
+  return keys;
+}
+
+}  // namespace
+
+const std::vector<Key>& common_keys() {
+  static const std::vector<Key> kAll = [] {
+    std::vector<Key> all;
+    for (const auto& part : {working_keys(), unavailable_keys(), keys_without_effect()}) {
+      all.insert(all.end(), part.begin(), part.end());
+    }
+    return all;
+  }();
+  return kAll;
+}
+
+std::vector<Key> keys_for(const ModelDefinition& model) {
+  std::vector<Key> keys = common_keys();
+  keys.insert(keys.end(), model.keys.begin(), model.keys.end());
+  for (const std::string& other : Registry<ModelDefinition>::names()) {
+    for (const Key& key : Registry<ModelDefinition>::find(other)->keys) {
+      keys.push_back({.name = key.name, .role = kNoEffect});
+    }
+  }
+  return keys;
+}
+
+}  // namespace scull

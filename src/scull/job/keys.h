@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "scull/config/key.h"
+#include "scull/models/model.h"
+
+namespace scull {
+
+/// Every key of the 2.x dialect that does not belong to a model.
+const std::vector<Key>& common_keys();
+
+/// The common keys and the model's own. Other models' keys are accepted without effect.
+std::vector<Key> keys_for(const ModelDefinition& model);
+
+/// The text of docs/config.md.
+std::string key_reference();
+
+}  // namespace scull

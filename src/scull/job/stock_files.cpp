@@ -1,0 +1,28 @@
+#include "scull/job/stock_files.h"
+
+#include "scull/base/hash.h"
+#include "scull/base/text.h"
+
+namespace scull {
+
+StockFiles::StockFiles(std::string_view table) : table_(table) {}
+
+const StockFiles& StockFiles::built_in() {
+  static const StockFiles kFiles(
+#include "stock_files.inc"
+  );
+  return kFiles;
+}
+
+std::vector<std::string> StockFiles::paths_of(std::string content) const {
+  std::erase(content, '\r');
+  const std::string digest = sha256_hex(content).substr(0, 16);
+  std::vector<std::string> paths;
+  for (const std::string_view line : split(table_, '\n')) {
+    const std::vector<std::string_view> cells = split(line, '\t');
+    if (cells.size() > 1 && cells[1] == digest) paths.emplace_back(cells[0]);
+  }
+  return paths;
+}
+
+}  // namespace scull

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "scull/base/registry.h"
+#include "scull/config/settings.h"
+#include "scull/data/schema.h"
+#include "scull/graph/graph.h"
+
+namespace scull {
+
+/// Everything about a model but its weights' values.
+struct Model {
+  std::string name;
+  /// Each field is an input of the graph, under the field's name.
+  Schema schema;
+  /// Has the outputs `score` and `loss`, both [batch, 1].
+  Graph graph;
+  /// Whether a step descends the sum of its rows' losses instead of their mean.
+  bool sums_loss = false;
+};
+
+/// Throws an `InputError` unless schema and graph fit together, so that no row which the schema
+/// admits can make a plan read out of bounds.
+void check_consistent(const Model& model);
+
+/// A built-in model. Its file registers it.
+struct ModelDefinition {
+  std::string_view name;
+  /// One or two sentences for the reference page.
+  std::string_view summary;
+  std::vector<Key> keys;
+  /// Fills in the schema and the graph.
+  void (*build)(const Settings& settings, Model& model);
+};
+
+/// The inputs of a model whose rows are a label, some ids and some numbers.
+struct RowInputs {
+  Value label;
+  Value ids;
+  Value numbers;
+};
+
+/// Sets the model's schema, which must have those three fields, and adds an input for each.
+RowInputs declare_inputs(Model& model, Schema schema);
+
+}  // namespace scull

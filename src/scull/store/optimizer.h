@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "scull/graph/weights.h"
+
+namespace scull {
+
+struct Optimizer {
+  enum class Rule : uint8_t {
+    kSgd,      // w -= rate * g
+    kAdagrad,  // G += g^2; w -= rate * g / (sqrt(G) + epsilon)
+    kAdam,     // Kingma and Ba, with bias corrections from the global step count
+  };
+
+  Rule rule = Rule::kAdam;
+  double learning_rate = 0.001;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+  /// The largest Euclidean norm of all gradients together. 0 turns clipping off.
+  double clip_norm = 0;
+  /// Whether a step updates only the table rows that its batch read. If unset it does, except in a
+  /// table with a penalty, which by definition acts on every row.
+  std::optional<bool> lazy;
+
+  bool is_lazy_for(const Weight& table) const { return lazy.value_or(!table.penalty.any()); }
+
+  /// The arrays that the rule keeps beside each weight. They start at zero.
+  std::vector<std::string_view> state_names() const {
+    if (rule == Rule::kAdam) return {"mean", "variance"};
+    if (rule == Rule::kAdagrad) return {"squares"};
+    return {};
+  }
+};
+
+/// Everything that the update of one weight in one step depends on, besides its gradient.
+struct Update {
+  const Optimizer& optimizer;
+  /// Counted from 1.
+  int64_t step = 1;
+  /// What clipping multiplies the gradient by.
+  double gradient_scale = 1;
+  Penalty penalty;
+};
+
+}  // namespace scull

@@ -1,0 +1,193 @@
+#include "scull/store/row_kernels.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "scull/base/buffer.h"
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "scull/store/row_kernels.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+// clang-format on
+
+#include "scull/base/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace scull::HWY_NAMESPACE {
+namespace {
+
+using Rule = Optimizer::Rule;
+
+// Far enough ahead to cover a trip to main memory.
+constexpr size_t kPrefetchRows = 24;
+
+/// An `Update`, worked out once into the numbers that the inner loop needs.
+template <typename T>
+struct Coefficients {
+  T gradient_scale, l1, l2, rate, epsilon, beta1, beta2, rest1, rest2;
+
+  explicit Coefficients(const Update& update) {
+    const Optimizer& optimizer = update.optimizer;
+    double exact_rate = optimizer.learning_rate;
+    double exact_epsilon = optimizer.epsilon;
+    if (optimizer.rule == Rule::kAdam) {
+      // Both bias corrections move out of the fraction.
+      const auto step = static_cast<double>(update.step);
+      const double root = std::sqrt(1 - std::pow(optimizer.beta2, step));
+      exact_rate *= root / (1 - std::pow(optimizer.beta1, step));
+      exact_epsilon *= root;
+    }
+    gradient_scale = static_cast<T>(update.gradient_scale);
+    l1 = static_cast<T>(update.penalty.l1);
+    l2 = static_cast<T>(update.penalty.l2);
+    rate = static_cast<T>(exact_rate);
+    epsilon = static_cast<T>(exact_epsilon);
+    beta1 = static_cast<T>(optimizer.beta1);
+    beta2 = static_cast<T>(optimizer.beta2);
+    rest1 = static_cast<T>(1 - optimizer.beta1);
+    rest2 = static_cast<T>(1 - optimizer.beta2);
+  }
+};
+
+template <Rule kRule, typename T>
+HWY_INLINE void step(const Coefficients<T> c, T* weights, int64_t state_stride, const T* gradients,
+                     int64_t count) {
+  for_each_vector<T>(count, [=](int64_t i, auto lanes) SCULL_INLINE_LAMBDA {
+    const auto all = [](T value)
+                         SCULL_INLINE_LAMBDA { return hn::Set(hn::ScalableTag<T>(), value); };
+    T* at = weights + i;
+    const auto w = lanes.load(at);
+    const auto l1 = hn::IfThenElseZero(hn::Ne(w, all(0)), hn::CopySignToAbs(all(c.l1), w));
+    const auto g =
+        hn::MulAdd(lanes.load(gradients + i), all(c.gradient_scale), hn::MulAdd(w, all(c.l2), l1));
+    auto direction = g;
+    if constexpr (kRule == Rule::kAdagrad) {
+      const auto squares = hn::MulAdd(g, g, lanes.load(at + state_stride));
+      lanes.store(squares, at + state_stride);
+      direction = hn::Div(g, hn::Add(hn::Sqrt(squares), all(c.epsilon)));
+    } else if constexpr (kRule == Rule::kAdam) {
+      const auto mean =
+          hn::MulAdd(lanes.load(at + state_stride), all(c.beta1), hn::Mul(g, all(c.rest1)));
+      const auto variance = hn::MulAdd(lanes.load(at + 2 * state_stride), all(c.beta2),
+                                       hn::Mul(hn::Mul(g, g), all(c.rest2)));
+      lanes.store(mean, at + state_stride);
+      lanes.store(variance, at + 2 * state_stride);
+      direction = hn::Div(mean, hn::Add(hn::Sqrt(variance), all(c.epsilon)));
+    }
+    lanes.store(hn::NegMulAdd(direction, all(c.rate), w), at);
+  });
+}
+
+template <typename T>
+HWY_INLINE void prefetch(const T* row, int64_t count) {
+  constexpr int64_t kLine = kCacheLine / sizeof(T);
+  // The hardware follows a long row by itself once it has seen the start.
+  count = std::min(count, 4 * kLine);
+  for (int64_t i = 0; i < count; i += kLine) __builtin_prefetch(row + i);
+  __builtin_prefetch(row + count - 1);
+}
+
+template <Rule kRule, typename T>
+void step_rows(const Update& update, const RowLayout<T> rows, std::span<const uint64_t> ids,
+               const T* gradients) {
+  const Coefficients<T> coefficients(update);
+  for (size_t k = 0; k < ids.size(); ++k, gradients += rows.width) {
+    if (k + kPrefetchRows < ids.size()) {
+      prefetch(rows.data + ids[k + kPrefetchRows] * rows.row_stride, rows.row_stride);
+    }
+    step<kRule>(coefficients, rows.data + ids[k] * rows.row_stride, rows.state_stride, gradients,
+                rows.width);
+  }
+}
+
+template <typename T>
+void update_rows(const Update& update, const RowLayout<T>& rows, std::span<const uint64_t> ids,
+                 const T* gradients) {
+  switch (update.optimizer.rule) {
+    case Rule::kSgd:
+      return step_rows<Rule::kSgd>(update, rows, ids, gradients);
+    case Rule::kAdagrad:
+      return step_rows<Rule::kAdagrad>(update, rows, ids, gradients);
+    case Rule::kAdam:
+      return step_rows<Rule::kAdam>(update, rows, ids, gradients);
+  }
+}
+
+template <typename T>
+void update_span(const Update& update, T* weights, int64_t state_stride, const T* gradients,
+                 int64_t count) {
+  const uint64_t only_row = 0;
+  update_rows<T>(update, {weights, count, count, state_stride}, {&only_row, 1}, gradients);
+}
+
+template <typename T>
+void read_rows(const RowLayout<T>& layout, std::span<const uint64_t> ids, T* out) {
+  const RowLayout<T> rows = layout;
+  for (size_t k = 0; k < ids.size(); ++k, out += rows.width) {
+    if (k + kPrefetchRows < ids.size()) {
+      prefetch(rows.data + ids[k + kPrefetchRows] * rows.row_stride, rows.width);
+    }
+    copy_elements(rows.data + ids[k] * rows.row_stride, rows.width, out);
+  }
+}
+
+template <typename T>
+void copy_rows(const T* from, int64_t from_stride, int64_t rows, int64_t width, T* to,
+               int64_t to_stride) {
+  for (int64_t row = 0; row < rows; ++row) {
+    copy_elements(from + row * from_stride, width, to + row * to_stride);
+  }
+}
+
+template <typename T>
+double sum_squares(const T* values, int64_t count) {
+  // Short sums in T keep the error small, and let the processor overlap one with the next.
+  constexpr int64_t kChunk = 512;
+  const hn::ScalableTag<T> tag;
+  double total = 0;
+  for (int64_t begin = 0; begin < count; begin += kChunk) {
+    auto sums = hn::Zero(tag);
+    for_each_vector<T>(std::min(kChunk, count - begin),
+                       [&](int64_t i, auto lanes) SCULL_INLINE_LAMBDA {
+                         const auto x = lanes.load(values + begin + i);
+                         sums = hn::MulAdd(x, x, sums);
+                       });
+    total += hn::GetLane(hn::SumOfLanes(tag, sums));
+  }
+  return total;
+}
+
+template <typename T>
+constexpr RowKernels<T> kKernels{update_span<T>, update_rows<T>, read_rows<T>, copy_rows<T>,
+                                 sum_squares<T>};
+
+}  // namespace
+
+const RowKernels<float>* float_row_kernels() { return &kKernels<float>; }
+const RowKernels<double>* double_row_kernels() { return &kKernels<double>; }
+
+}  // namespace scull::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace scull {
+
+HWY_EXPORT(float_row_kernels);
+HWY_EXPORT(double_row_kernels);
+
+template <>
+const RowKernels<float>& row_kernels() {
+  static const auto* const kChosen = HWY_DYNAMIC_DISPATCH(float_row_kernels)();
+  return *kChosen;
+}
+
+template <>
+const RowKernels<double>& row_kernels() {
+  static const auto* const kChosen = HWY_DYNAMIC_DISPATCH(double_row_kernels)();
+  return *kChosen;
+}
+
+}  // namespace scull
+#endif

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "scull/base/buffer.h"
+#include "scull/base/thread_team.h"
+#include "scull/store/row_kernels.h"
+
+namespace scull {
+
+/// Room that one thread needs while it updates a block. It grows on first use and then stays.
+template <typename T>
+struct alignas(kCacheLine) UpdateScratch {
+  std::vector<T> gradients;
+  std::vector<std::pair<uint64_t, int64_t>> rows;  // An id, and its position in the batch's ids.
+};
+
+/// The memory of one dense weight, or of a group of tables side by side, with optimiser state.
+/// Calls that take a `Share` may run at the same time for different shares.
+///
+/// Where rows are updated one by one, each row sits beside its state, so that one miss in the cache
+/// fetches both. Otherwise weights and state are separate planes, which vectorise at any width.
+template <typename T>
+class WeightBlock {
+ public:
+  /// All `weights` have the same number of rows and the same penalty.
+  WeightBlock(std::vector<Weight> weights, int states, bool row_by_row);
+
+  const std::vector<Weight>& weights() const { return weights_; }
+  int64_t rows() const { return rows_; }
+  int64_t width(size_t weight) const { return columns_[weight].size(); }
+
+  /// One of the weights (state 0), or one of its optimiser's arrays (state 1 and up).
+  RowLayout<T> layout(size_t weight, int state = 0) const;
+
+  /// A row's first value depends on the seed, the weight's name and the row's number alone.
+  void initialize(uint64_t seed, Share share);
+
+  /// Copies the rows `ids` of each weight to its array in `out`.
+  void read(std::span<const uint64_t> ids, std::span<void* const> out, Share share) const;
+
+  /// One optimiser step for a dense weight.
+  void update_dense(const Update& update, const T* gradient, Share share);
+
+  /// One optimiser step for tables, with a gradient of [ids, width] for each. Unless the block is
+  /// `row_by_row`, all other rows take a step with a zero gradient.
+  void update_tables(const Update& update, std::span<const uint64_t> ids,
+                     std::span<const void* const> gradients, Share share,
+                     UpdateScratch<T>& scratch);
+
+ private:
+  void join_gradients(std::span<const void* const> gradients, Range positions, T* out) const;
+  void update_every_row(const Update& update, std::span<const uint64_t> ids,
+                        std::span<const void* const> gradients, Share share,
+                        UpdateScratch<T>& scratch);
+  int64_t rows_per_chunk() const;
+
+  std::vector<Weight> weights_;
+  std::vector<Range> columns_;
+  int64_t rows_;
+  bool row_by_row_;
+  Buffer memory_;
+  RowLayout<T> whole_;
+};
+
+}  // namespace scull
