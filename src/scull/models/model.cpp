@@ -45,7 +45,7 @@ void check_consistent(const Model& model) {
       fail("the table '{}' is smaller than its field's ids", table.name);
     }
   }
-  for (const char* name : {"score", "loss"}) {
+  for (const char* name : {"score", "loss", "objective"}) {
     if (graph.node(graph.output(name)).type != Type{{batch_dim(), 1}}) {
       fail("the output '{}' must be one number per row", name);
     }

@@ -16,7 +16,8 @@ struct Model {
   std::string name;
   /// Each field is an input of the graph, under the field's name.
   Schema schema;
-  /// Has the outputs `score` and `loss`, both [batch, 1].
+  /// Has three outputs of [batch, 1]: `score`, the `loss` that is reported, and the `objective` that
+  /// training descends.
   Graph graph;
   /// Whether a step descends the sum of its rows' losses instead of their mean.
   bool sums_loss = false;

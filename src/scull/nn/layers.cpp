@@ -53,9 +53,14 @@ Value factorization_machine(Value fields) {
   return 0.5 * (all_pairs - with_themselves);
 }
 
-void binary_head(Value logit, Value label) {
-  logit.graph().set_output("score", ops::sigmoid(logit));
-  logit.graph().set_output("loss", ops::logistic_loss(logit, label));
+void binary_head(Value logit, Value label, double epsilon) {
+  Graph& graph = logit.graph();
+  graph.set_output("score", ops::sigmoid(logit));
+  const Value loss = ops::logistic_loss(logit, label);
+  graph.set_output("loss", loss);
+  // -ln(exp(-loss) + epsilon), in a form that holds for any logit.
+  const double cap = -std::log(epsilon);
+  graph.set_output("objective", epsilon == 0 ? loss : -1.0 * ops::softplus(-1.0 * loss + cap) + cap);
 }
 
 }  // namespace scull::nn

@@ -37,7 +37,9 @@ Value embedding(Weight table, Value ids);
 /// The sum over all pairs of fields of their dot product: [batch, fields, width] to [batch, 1].
 Value factorization_machine(Value fields);
 
-/// Sets the outputs `score` and `loss` of a click model from its logit, which is [batch, 1].
-void binary_head(Value logit, Value label);
+/// Sets a click model's outputs from its logit, which is [batch, 1]. The objective is the
+/// cross-entropy; or, with an `epsilon`, `-ln(p + epsilon)`, where p is the probability given to the
+/// row's label. A row that is wrong by far more than `epsilon` then has no gradient.
+void binary_head(Value logit, Value label, double epsilon = 0);
 
 }  // namespace scull::nn

@@ -64,6 +64,12 @@ struct Kernels {
   void scale() {
     unary([factor = static_cast<T>(attributes.real("factor"))](T x) { return factor * x; });
   }
+  void shift() {
+    unary([offset = static_cast<T>(attributes.real("offset"))](T x) { return x + offset; });
+  }
+  void softplus() {
+    unary([](T x) { return std::max<T>(x, 0) + std::log1p(std::exp(-std::abs(x))); });
+  }
   void keep_where_positive() {
     binary([](T x, T condition) { return condition > 0 ? x : 0; });
   }
@@ -195,8 +201,10 @@ void evaluate(const Node& node, std::span<const Array<T>* const> inputs, Array<T
       {"reshape", &K::reshape},
       {"scale", &K::scale},
       {"scatter_add", &K::scatter_add},
+      {"shift", &K::shift},
       {"sigmoid", &K::sigmoid},
       {"slice", &K::slice},
+      {"softplus", &K::softplus},
       {"subtract", &K::subtract},
       {"sum", &K::sum},
       {"swap_axes", &K::swap_axes},

@@ -78,6 +78,17 @@ const Op& kScaleGradient = Ops::add({
     .composition = [](const Operands& in) { return in[0]; },
 });
 
+const Op& kShift = Ops::add({
+    .name = "shift",
+    .signature = "r",
+    .type =
+        [](const Operands& in) {
+          in.require(std::isfinite(in.attributes.real("offset")), "the offset must be finite");
+          return Type{in.shape(0)};
+        },
+    .gradient = [](Value, Value incoming, size_t) { return incoming; },
+});
+
 // The gradient reads the result, so that the input need not be kept and can be fused away.
 const Op& kRelu = Ops::add({
     .name = "relu",
@@ -105,6 +116,13 @@ const Op& kSigmoid = Ops::add({
                    size_t) { return incoming * (result - result * result); },
 });
 
+const Op& kSoftplus = Ops::add({
+    .name = "softplus",
+    .signature = "r",
+    .type = same_type,
+    .gradient = [](Value result, Value incoming, size_t) { return incoming * ops::sigmoid(result.input(0)); },
+});
+
 const Op& kLogisticLoss = Ops::add({
     .name = "logistic_loss",
     .signature = "rr",
@@ -122,11 +140,13 @@ Value operator+(Value a, Value b) { return a.graph().add(kAdd, {a, b}); }
 Value operator-(Value a, Value b) { return a.graph().add(kSubtract, {a, b}); }
 Value operator*(Value a, Value b) { return a.graph().add(kMultiply, {a, b}); }
 Value operator*(double factor, Value x) { return x.graph().add(kScale, {x}, {{"factor", factor}}); }
+Value operator+(Value x, double offset) { return x.graph().add(kShift, {x}, {{"offset", offset}}); }
 
 namespace ops {
 
 Value relu(Value x) { return x.graph().add(kRelu, {x}); }
 Value sigmoid(Value x) { return x.graph().add(kSigmoid, {x}); }
+Value softplus(Value x) { return x.graph().add(kSoftplus, {x}); }
 
 Value keep_where_positive(Value x, Value condition) {
   return x.graph().add(kKeepWherePositive, {x, condition});

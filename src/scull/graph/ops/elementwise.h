@@ -10,11 +10,14 @@ Value operator-(Value a, Value b);
 Value operator*(Value a, Value b);
 
 Value operator*(double factor, Value x);
+Value operator+(Value x, double offset);
 
 namespace ops {
 
 Value relu(Value x);
 Value sigmoid(Value x);
+/// `ln(1 + exp(x))`.
+Value softplus(Value x);
 
 /// `x` where `condition` is positive, and 0 elsewhere. The shapes must be equal.
 Value keep_where_positive(Value x, Value condition);

@@ -49,6 +49,11 @@ Key hidden_sizes_key() {
   return layer_sizes_key(kHiddenSizes, "[512, 256, 128, 32]", "The widths of the hidden layers.");
 }
 
+Key loss_epsilon_key() {
+  return {.name = kLossEpsilon, .type = Key::Type::kReal, .fallback = "0.0001", .most = 1,
+          .help = "Training descends `-ln(p + epsilon)`, as PaddleRec does, so that a row with huge numbers cannot drown the rest. 0 gives the exact cross-entropy."};
+}
+
 RowInputs inputs(const Settings& settings, Model& model) {
   return declare_inputs(model,
                         criteo_slot_schema(settings.integer(kSlots) - 1, settings.integer(kRows),

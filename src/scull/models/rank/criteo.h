@@ -18,6 +18,11 @@ inline constexpr std::string_view kHiddenSizes = "hyper_parameters.fc_sizes";
 /// The key `kHiddenSizes`.
 Key hidden_sizes_key();
 
+inline constexpr std::string_view kLossEpsilon = "hyper_parameters.loss_epsilon";
+/// For models whose numbers' weights start at 1. Criteo's numbers are not clipped, so single rows start
+/// with logits in the millions, and the exact cross-entropy would let them drown all others.
+Key loss_epsilon_key();
+
 RowInputs inputs(const Settings& settings, Model& model);
 
 /// The ids' vectors, drawn from U(1), and the numbers, side by side: [batch, S * D + M].

@@ -29,14 +29,14 @@ void build(const Settings& settings, Model& model) {
   const criteo::Fields fields = criteo::fields(
       settings, inputs, {.vectors_per_field = inputs.ids.size(1) + inputs.numbers.size(1)});
   const Value linear = fields.first_order + nn::bias(model.graph, "bias");
-  nn::binary_head(linear + field_aware_pairs(fields.vectors), inputs.label);
+  nn::binary_head(linear + field_aware_pairs(fields.vectors), inputs.label, settings.real(criteo::kLossEpsilon));
 }
 
 const Registration<ModelDefinition> kModel{{
     .name = "ffm",
     .summary = "Field-aware factorisation machine (Juan et al., 2016): each field has a vector for "
                "every other field. At the default sizes, weights and Adam's state take 4.2 GB.",
-    .keys = criteo::keys_with({}),
+    .keys = criteo::keys_with({criteo::loss_epsilon_key()}),
     .build = build,
 }};
 

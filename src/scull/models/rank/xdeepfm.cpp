@@ -38,7 +38,7 @@ void build(const Settings& settings, Model& model) {
   const Value crossed = compressed_interactions(settings, fields.vectors);
   const Value deep =
       nn::mlp("mlp", fields.vectors, settings.integers(kHiddenSizes), 1, kSmallStyle);
-  nn::binary_head(linear + crossed + deep, inputs.label);
+  nn::binary_head(linear + crossed + deep, inputs.label, settings.real(criteo::kLossEpsilon));
 }
 
 const Registration<ModelDefinition> kModel{{
@@ -55,6 +55,7 @@ const Registration<ModelDefinition> kModel{{
          .choices = "identity relu",
          .help = "Applied to each CIN layer. With `relu` the layers cannot be folded, and training "
                  "is about ten times slower."},
+        criteo::loss_epsilon_key(),
     }),
     .build = build,
 }};

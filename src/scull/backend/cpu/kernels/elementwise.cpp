@@ -86,15 +86,25 @@ Kernel sigmoid(const KernelSpec& spec) {
   }};
 }
 
-// One element per example, so the library's exact functions cost nothing that shows.
-Kernel logistic_loss(const KernelSpec& spec) {
+/// For losses. They have one element per example, so the library's exact functions cost nothing that shows.
+template <float (*kElement)(const Call&, int64_t)>
+Kernel one_by_one(const KernelSpec& spec) {
   return {[count = spec.count(product(spec.shape()))](const Call& call) {
     const Range range = call.share.of(call(count), kLineFloats);
-    for (int64_t i = range.begin; i < range.end; ++i) {
-      const float z = call.in(0)[i];
-      call.out[i] = std::max(z, 0.0F) - z * call.in(1)[i] + std::log1p(std::exp(-std::abs(z)));
-    }
+    for (int64_t i = range.begin; i < range.end; ++i) call.out[i] = kElement(call, i);
   }};
+}
+
+/// What softplus adds to ReLU.
+float softplus_excess(float x) { return std::log1p(std::exp(-std::abs(x))); }
+
+float softplus(const Call& call, int64_t i) {
+  return std::max(call.in(0)[i], 0.0F) + softplus_excess(call.in(0)[i]);
+}
+
+float logistic_loss(const Call& call, int64_t i) {
+  const float logit = call.in(0)[i];
+  return std::max(logit, 0.0F) - logit * call.in(1)[i] + softplus_excess(logit);
 }
 
 const Registration<KernelMaker> kKernels{
@@ -108,8 +118,10 @@ const Registration<KernelMaker> kKernels{
      [](const KernelSpec& spec) {
        return with_scalar(spec, BinaryOp::kMultiply, spec.attributes().real("factor"));
      }},
+    {"shift", [](const KernelSpec& spec) { return with_scalar(spec, BinaryOp::kAdd, spec.attributes().real("offset")); }},
     {"sigmoid", sigmoid},
-    {"logistic_loss", logistic_loss},
+    {"softplus", one_by_one<softplus>},
+    {"logistic_loss", one_by_one<logistic_loss>},
 };
 
 }  // namespace

@@ -1,0 +1,70 @@
+# Each target installs what it lacks. README.md says what they are for.
+
+SCULL := build/bin/scull
+VENV := build/venv
+PYTHON := $(VENV)/bin/python
+CMAKE_FLAGS ?=
+CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h')
+PYTHON_SOURCE := bench scripts/check_layout.py
+
+.PHONY: build demo test lint format docs sanitize bench accuracy memory clean
+.NOTPARALLEL:
+
+build:
+	@scripts/install-packages build
+	@test -f build/build.ninja || cmake -S . -B build -G Ninja -DSCULL_TESTS=OFF $(CMAKE_FLAGS)
+	cmake --build build --target scull --parallel $$(nproc)
+
+demo: build
+	@scripts/demo $(SCULL) build/demo
+
+test: build $(VENV)/test.installed
+	cmake -S . -B build -DSCULL_TESTS=ON $(CMAKE_FLAGS)
+	cmake --build build --parallel $$(nproc)
+	ctest --test-dir build --output-on-failure --parallel $$(nproc)
+	$(PYTHON) -m pytest
+
+lint: build $(VENV)/test.installed
+	@scripts/install-packages lint
+	cmake -S . -B build -DSCULL_TESTS=ON $(CMAKE_FLAGS)
+	@echo clang-format; clang-format-19 --dry-run --Werror $(CXX_FILES)
+	$(PYTHON) scripts/check_layout.py
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m mypy $(PYTHON_SOURCE)
+	run-clang-tidy-19 -p build -quiet -j $$(nproc) '/(src|tests)/.*\.cpp$$' >build/clang-tidy.log 2>&1 \
+	  || { grep -A3 -E 'error|warning:' build/clang-tidy.log; exit 1; }
+
+format: $(VENV)/test.installed
+	@scripts/install-packages lint
+	@clang-format-19 -i $(CXX_FILES)
+	$(PYTHON) -m ruff format
+
+docs: build
+	$(SCULL) keys >docs/config.md
+
+# `make sanitize SANITIZERS=thread` looks for data races.
+SANITIZERS ?= address,undefined
+sanitize:
+	@scripts/install-packages build test
+	cmake -S . -B build/sanitize -G Ninja -DSCULL_SANITIZE=$(SANITIZERS)
+	cmake --build build/sanitize --target scull_tests --parallel $$(nproc)
+	build/sanitize/bin/scull_tests --gtest_brief=1
+
+bench: build $(VENV)/test.installed $(VENV)/bench.installed
+	$(PYTHON) -m bench.speed $(CASES)
+
+accuracy: build $(VENV)/test.installed
+	$(PYTHON) -m bench.accuracy $(DATA)
+
+memory: build $(VENV)/test.installed
+	$(PYTHON) -m bench.memory
+
+$(VENV)/%.installed: requirements/%.txt
+	@scripts/install-packages test
+	test -x $(PYTHON) || python3 -m venv $(VENV)
+	$(PYTHON) -m pip install --quiet --requirement $<
+	@touch $@
+
+clean:
+	rm -rf build

@@ -1,0 +1,41 @@
+"""The models that are measured, with their goals."""
+
+from dataclasses import dataclass
+
+BATCH_SIZE = 512
+EVERY_PEER = ("tensorflow", "jax", "torch", "paddle")
+
+
+@dataclass(frozen=True)
+class Case:
+    model: str
+    hyper_parameters: dict[str, list[int]]
+    peers: tuple[str, ...] = ("torch",)
+    # Scull's rows per second, as a multiple of the fastest peer's.
+    speed_goal: float | None = None
+    # PaddleRec's own test AUC on the Criteo sample that docs/performance.md describes.
+    paddlerec_auc: float | None = None
+
+
+CASES = {
+    "xdeepfm": Case(
+        "xdeepfm",
+        {"layer_sizes_cin": [128, 32], "layer_sizes_dnn": [512, 256, 128]},
+        EVERY_PEER,
+        speed_goal=10,
+        paddlerec_auc=0.728,
+    ),
+    "xdeepfm-big": Case(
+        "xdeepfm",
+        {"layer_sizes_cin": [200, 200, 200], "layer_sizes_dnn": [400, 400]},
+        EVERY_PEER,
+        speed_goal=10,
+        paddlerec_auc=0.724,
+    ),
+    "deepfm": Case(
+        "deepfm", {"fc_sizes": [400, 400, 400]}, EVERY_PEER, speed_goal=1.4, paddlerec_auc=0.743
+    ),
+    "dnn": Case("dnn", {"fc_sizes": [512, 256, 128, 32]}, speed_goal=3, paddlerec_auc=0.717),
+    "wide_deep": Case("wide_deep", {"fc_sizes": [512, 256, 128, 32]}, paddlerec_auc=0.716),
+    "fm": Case("fm", {}, speed_goal=3),
+}

@@ -1,0 +1,86 @@
+"""One framework in one setting, in a process of its own that sleeps until it is asked to train."""
+
+import importlib
+import itertools
+import multiprocessing
+import os
+import time
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from safetensors.numpy import load_file
+
+from bench.twins.common import Rows, Trainer
+
+# Each module bench.twins.NAME_twin knows these settings.
+SETTINGS = {
+    "tensorflow": ("graph", "graph, one operator at a time", "xla"),
+    "jax": ("jit",),
+    "torch": ("SparseAdam", "eager", "compile"),
+    "paddle": ("eager, 1 thread", "eager", "static, 1 thread", "static"),
+}
+CHECKED_STEPS = 5
+
+# Without these, glibc hands each large temporary back to the kernel, and the peers spend much of
+# their time on page faults.
+ENVIRONMENT = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 40),
+    "MALLOC_ARENA_MAX": "1",
+    "JAX_PLATFORMS": "cpu",
+    "CUDA_VISIBLE_DEVICES": "",
+    "TF_CPP_MIN_LOG_LEVEL": "2",
+}
+
+
+def serve(
+    pipe: Connection, framework: str, setting: str, model: str, weights: Path, rows: list[Rows]
+) -> None:
+    module = importlib.import_module(f"bench.twins.{framework}_twin")
+    trainer: Trainer = module.make_trainer(model, load_file(weights), setting)
+    batches = itertools.cycle([trainer.prepare(batch) for batch in rows])
+    pipe.send(sum(trainer.step(next(batches)) for _ in range(CHECKED_STEPS)) / CHECKED_STEPS)
+    while (seconds := pipe.recv()) is not None:
+        for duration in (seconds / 5, seconds):  # The first is a warm-up.
+            start, steps = time.perf_counter(), 0
+            while (elapsed := time.perf_counter() - start) < duration:
+                trainer.step(next(batches))
+                steps += 1
+        pipe.send(steps * len(rows[0].labels) / elapsed)
+
+
+class Peer:
+    def __init__(
+        self, framework: str, setting: str, model: str, weights: Path, rows: list[Rows]
+    ) -> None:
+        self.setting = setting
+        context = multiprocessing.get_context("spawn")
+        self.pipe, theirs = context.Pipe()
+        arguments = (theirs, framework, setting, model, weights, rows)
+        self.process = context.Process(target=serve, args=arguments)
+        before = dict(os.environ)
+        os.environ.update(ENVIRONMENT)
+        try:
+            self.process.start()
+        finally:
+            os.environ.clear()
+            os.environ.update(before)
+        theirs.close()
+        # The mean cross-entropy over the first steps, which shows whether it trains the same model.
+        self.first_loss: float = self._receive()
+
+    def _receive(self) -> Any:
+        try:
+            return self.pipe.recv()
+        except EOFError:
+            raise RuntimeError(f"the peer died in the setting '{self.setting}'") from None
+
+    def rows_per_second(self, seconds: float) -> float:
+        self.pipe.send(seconds)
+        return float(self._receive())
+
+    def close(self) -> None:
+        if self.process.is_alive():
+            self.pipe.send(None)
+        self.process.join()

@@ -1,0 +1,138 @@
+"""Times Scull's training beside its twins, and prints the ratios. Run nothing else meanwhile."""
+
+import argparse
+import contextlib
+import importlib.util
+import itertools
+import json
+import math
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from bench.cases import BATCH_SIZE, CASES, Case
+from bench.peer import CHECKED_STEPS, SETTINGS, Peer
+from bench.program import WORK, generate, scull_json, write_config
+from bench.twins.common import Rows, read_slots
+
+SCULL_ROWS = 1_000_000
+PEER_BATCHES = 400
+
+
+def head(data: Path, rows: int, path: Path) -> Path:
+    with data.open() as lines:
+        path.write_text("".join(itertools.islice(lines, rows)))
+    return path
+
+
+def starting_point(config: Path, data: Path, folder: Path) -> tuple[Path, float]:
+    """Scull's first weights, and its mean cross-entropy over the first steps from them."""
+    first_rows = head(data, CHECKED_STEPS * BATCH_SIZE, folder / "first.txt")
+
+    def train(name: str, *overrides: str) -> dict[str, Any]:
+        paths = (f"runner.train_data_dir={first_rows}", f"runner.model_save_path={folder / name}")
+        return scull_json("train", "-m", config, "-o", *paths, *overrides)
+
+    untrained = train("untrained", "hyper_parameters.optimizer.learning_rate=0")
+    return Path(untrained["model"]) / "weights.safetensors", train("trained")["metrics"]["logloss"]
+
+
+def fastest_setting(
+    framework: str, case: Case, start: tuple[Path, float], rows: list[Rows], seconds: float
+) -> Peer:
+    weights, first_loss = start
+    # Paddle's lazy Adam takes its bias correction from the next step, so its first steps are shorter.
+    tolerance = 1e-2 if framework == "paddle" else 1e-3
+    with contextlib.ExitStack() as others:
+        rates = {}
+        for setting in SETTINGS[framework]:
+            peer = Peer(framework, setting, case.model, weights, rows)
+            others.callback(peer.close)
+            if not math.isclose(peer.first_loss, first_loss, rel_tol=tolerance):
+                raise RuntimeError(
+                    f"{framework} ({setting}) has the loss {peer.first_loss} and Scull {first_loss}"
+                )
+            rates[peer] = peer.rows_per_second(seconds)
+            print(f"  {framework} ({setting}): {rates[peer]:,.0f} rows/s", file=sys.stderr)
+        others.pop_all()
+    best = max(rates, key=lambda peer: rates[peer])
+    for peer in rates.keys() - {best}:
+        peer.close()
+    return best
+
+
+def measure(case: Case, data: Path, rows: list[Rows], options: Any) -> dict[str, Any]:
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=WORK)))
+        runner = {"train_data_dir": data, "train_batch_size": BATCH_SIZE}
+        config = write_config(folder / "config.yaml", case.model, runner, case.hyper_parameters)
+        start = starting_point(config, data, folder)
+        peers = {}
+        for framework in case.peers:
+            if importlib.util.find_spec(framework) is None:
+                print(f"  {framework} is not installed", file=sys.stderr)
+                continue
+            peers[framework] = fastest_setting(framework, case, start, rows, options.seconds)
+            stack.callback(peers[framework].close)
+
+        ours = []
+        theirs: dict[str, list[float]] = {framework: [] for framework in peers}
+        for _ in range(options.rounds):
+            ours.append(scull_json("bench", "-m", config, "--seconds", options.seconds))
+            for framework, peer in peers.items():
+                theirs[framework].append(peer.rows_per_second(options.seconds))
+
+    rate = statistics.median(result["rows_per_second"] for result in ours)
+    medians = {framework: statistics.median(rates) for framework, rates in theirs.items()}
+    gflops = max(result["machine_gflops"] for result in ours)
+    return {
+        "scull": rate,
+        "peers": medians,
+        "settings": {framework: peer.setting for framework, peer in peers.items()},
+        "ratio": rate / max(medians.values(), default=math.nan),
+        "goal": case.speed_goal,
+        "machine_gflops": gflops,
+        "share_of_machine": rate * ours[0]["product_operations_per_row"] / (gflops * 1e9),
+    }
+
+
+def print_table(results: dict[str, dict[str, Any]]) -> None:
+    columns = ["Model", "Scull", *SETTINGS, "Ratio", "Goal", "Share of product rate"]
+    print(f"| {' | '.join(columns)} |\n|{' --- |' * len(columns)}")
+    for name, result in results.items():
+        peers = [f"{result['peers'][f]:,.0f}" if f in result["peers"] else "" for f in SETTINGS]
+        verdict = "met" if result["ratio"] >= (result["goal"] or 0) else "missed"
+        cells = [
+            name,
+            f"{result['scull']:,.0f}",
+            *peers,
+            f"{result['ratio']:.2f}",
+            f"{result['goal']}, {verdict}" if result["goal"] else "",
+            f"{result['share_of_machine']:.0%} of {result['machine_gflops']:.0f} GFLOP/s",
+        ]
+        print(f"| {' | '.join(cells)} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)}; by default those with goals")
+    parser.add_argument("--seconds", type=float, default=3, help="the length of one measurement")
+    parser.add_argument("--rounds", type=int, default=5, help="the median of this many counts")
+    options = parser.parse_args()
+    if unknown := set(options.cases) - set(CASES):
+        parser.error(f"no such case: {', '.join(unknown)}")
+
+    data = generate(WORK / "speed", SCULL_ROWS)
+    ready = read_slots(head(data, PEER_BATCHES * BATCH_SIZE, WORK / "peers.txt"))
+    results = {}
+    for name in options.cases or [name for name, case in CASES.items() if case.speed_goal]:
+        print(name, file=sys.stderr)
+        results[name] = measure(CASES[name], data, ready.batches(BATCH_SIZE), options)
+    (WORK / "speed.json").write_text(json.dumps(results, indent=1))
+    print_table(results)
+
+
+if __name__ == "__main__":
+    main()
