@@ -49,7 +49,9 @@ def main() -> None:
             for name in names:
                 with tempfile.TemporaryDirectory(dir=WORK) as folder:
                     tables, peak, rate = measure(CASES[name], data, Path(folder))
-                print(f"| {name} | {rows:,} | {tables:.0f} | {peak:.0f} | {rate:,.0f} |", flush=True)
+                print(
+                    f"| {name} | {rows:,} | {tables:.0f} | {peak:.0f} | {rate:,.0f} |", flush=True
+                )
                 worst = max(worst, peak - tables)
     if worst > ALLOWANCE_MB:
         sys.exit(f"a run needed {worst:.0f} MB beyond its tables, and {ALLOWANCE_MB} are allowed")

@@ -5,6 +5,7 @@ import itertools
 import multiprocessing
 import os
 import time
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -22,24 +23,27 @@ SETTINGS = {
 }
 CHECKED_STEPS = 5
 
-# Without these, glibc hands each large temporary back to the kernel, and the peers spend much of
-# their time on page faults.
-ENVIRONMENT = {
+ENVIRONMENT = {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": "", "TF_CPP_MIN_LOG_LEVEL": "2"}
+
+# By default glibc hands each large temporary back to the kernel, which costs some peers half their time.
+KEEP_MEMORY = {
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(1 << 40),
     "MALLOC_ARENA_MAX": "1",
-    "JAX_PLATFORMS": "cpu",
-    "CUDA_VISIBLE_DEVICES": "",
-    "TF_CPP_MIN_LOG_LEVEL": "2",
 }
 
 
-def serve(
-    pipe: Connection, framework: str, setting: str, model: str, weights: Path, rows: list[Rows]
-) -> None:
+@dataclass(frozen=True)
+class Task:
+    model: str
+    first_weights: Path
+    batches: list[Rows]
+
+
+def serve(pipe: Connection, framework: str, setting: str, task: Task) -> None:
     module = importlib.import_module(f"bench.twins.{framework}_twin")
-    trainer: Trainer = module.make_trainer(model, load_file(weights), setting)
-    batches = itertools.cycle([trainer.prepare(batch) for batch in rows])
+    trainer: Trainer = module.make_trainer(task.model, load_file(task.first_weights), setting)
+    batches = itertools.cycle([trainer.prepare(batch) for batch in task.batches])
     pipe.send(sum(trainer.step(next(batches)) for _ in range(CHECKED_STEPS)) / CHECKED_STEPS)
     while (seconds := pipe.recv()) is not None:
         for duration in (seconds / 5, seconds):  # The first is a warm-up.
@@ -47,20 +51,19 @@ def serve(
             while (elapsed := time.perf_counter() - start) < duration:
                 trainer.step(next(batches))
                 steps += 1
-        pipe.send(steps * len(rows[0].labels) / elapsed)
+        pipe.send(steps * len(task.batches[0].labels) / elapsed)
 
 
 class Peer:
-    def __init__(
-        self, framework: str, setting: str, model: str, weights: Path, rows: list[Rows]
-    ) -> None:
+    def __init__(self, framework: str, setting: str, keeps_memory: bool, task: Task) -> None:
         self.setting = setting
+        self.title = f"{framework} ({setting}{', memory kept' if keeps_memory else ''})"
         context = multiprocessing.get_context("spawn")
         self.pipe, theirs = context.Pipe()
-        arguments = (theirs, framework, setting, model, weights, rows)
+        arguments = (theirs, framework, setting, task)
         self.process = context.Process(target=serve, args=arguments)
         before = dict(os.environ)
-        os.environ.update(ENVIRONMENT)
+        os.environ.update(ENVIRONMENT | (KEEP_MEMORY if keeps_memory else {}))
         try:
             self.process.start()
         finally:
@@ -74,7 +77,7 @@ class Peer:
         try:
             return self.pipe.recv()
         except EOFError:
-            raise RuntimeError(f"the peer died in the setting '{self.setting}'") from None
+            raise RuntimeError(f"{self.title} died") from None
 
     def rows_per_second(self, seconds: float) -> float:
         self.pipe.send(seconds)

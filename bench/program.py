@@ -33,4 +33,6 @@ def write_config(
 
 def generate(folder: Path, rows: int, kind: str = "criteo-slot", seed: int = 1) -> Path:
     """Returns the data file."""
-    return Path(scull_json("generate", kind, "--rows", rows, "--seed", seed, "--out", folder)["file"])
+    return Path(
+        scull_json("generate", kind, "--rows", rows, "--seed", seed, "--out", folder)["file"]
+    )

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.cases import BATCH_SIZE, CASES, Case
-from bench.peer import CHECKED_STEPS, SETTINGS, Peer
+from bench.peer import CHECKED_STEPS, SETTINGS, Peer, Task
 from bench.program import WORK, generate, scull_json, write_config
 from bench.twins.common import Rows, read_slots
 
@@ -39,28 +39,30 @@ def starting_point(config: Path, data: Path, folder: Path) -> tuple[Path, float]
     return Path(untrained["model"]) / "weights.safetensors", train("trained")["metrics"]["logloss"]
 
 
-def fastest_setting(
-    framework: str, case: Case, start: tuple[Path, float], rows: list[Rows], seconds: float
-) -> Peer:
-    weights, first_loss = start
-    # Paddle's lazy Adam takes its bias correction from the next step, so its first steps are shorter.
+def fastest_setting(framework: str, task: Task, first_loss: float, seconds: float) -> Peer:
+    """Tries each setting, and the best of them also with the allocator's defaults."""
+    # Paddle's lazy Adam takes its bias correction from the next step, which shortens its first steps.
     tolerance = 1e-2 if framework == "paddle" else 1e-3
-    with contextlib.ExitStack() as others:
-        rates = {}
+    rates: dict[Peer, float] = {}
+
+    def attempt(setting: str, keeps_memory: bool) -> Peer:
+        peer = Peer(framework, setting, keeps_memory, task)
+        rates[peer] = 0
+        if not math.isclose(peer.first_loss, first_loss, rel_tol=tolerance):
+            raise RuntimeError(f"{peer.title} has the loss {peer.first_loss}, Scull {first_loss}")
+        rates[peer] = peer.rows_per_second(seconds)
+        print(f"  {peer.title}: {rates[peer]:,.0f} rows/s", file=sys.stderr)
+        return max(rates, key=lambda tried: rates[tried])
+
+    try:
         for setting in SETTINGS[framework]:
-            peer = Peer(framework, setting, case.model, weights, rows)
-            others.callback(peer.close)
-            if not math.isclose(peer.first_loss, first_loss, rel_tol=tolerance):
-                raise RuntimeError(
-                    f"{framework} ({setting}) has the loss {peer.first_loss} and Scull {first_loss}"
-                )
-            rates[peer] = peer.rows_per_second(seconds)
-            print(f"  {framework} ({setting}): {rates[peer]:,.0f} rows/s", file=sys.stderr)
-        others.pop_all()
-    best = max(rates, key=lambda peer: rates[peer])
-    for peer in rates.keys() - {best}:
-        peer.close()
-    return best
+            best = attempt(setting, keeps_memory=True)
+        best = attempt(best.setting, keeps_memory=False)
+        del rates[best]
+        return best
+    finally:
+        for peer in rates:
+            peer.close()
 
 
 def measure(case: Case, data: Path, rows: list[Rows], options: Any) -> dict[str, Any]:
@@ -68,13 +70,14 @@ def measure(case: Case, data: Path, rows: list[Rows], options: Any) -> dict[str,
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=WORK)))
         runner = {"train_data_dir": data, "train_batch_size": BATCH_SIZE}
         config = write_config(folder / "config.yaml", case.model, runner, case.hyper_parameters)
-        start = starting_point(config, data, folder)
+        weights, first_loss = starting_point(config, data, folder)
+        task = Task(case.model, weights, rows)
         peers = {}
         for framework in case.peers:
             if importlib.util.find_spec(framework) is None:
                 print(f"  {framework} is not installed", file=sys.stderr)
                 continue
-            peers[framework] = fastest_setting(framework, case, start, rows, options.seconds)
+            peers[framework] = fastest_setting(framework, task, first_loss, options.seconds)
             stack.callback(peers[framework].close)
 
         ours = []
@@ -90,7 +93,7 @@ def measure(case: Case, data: Path, rows: list[Rows], options: Any) -> dict[str,
     return {
         "scull": rate,
         "peers": medians,
-        "settings": {framework: peer.setting for framework, peer in peers.items()},
+        "settings": [peer.title for peer in peers.values()],
         "ratio": rate / max(medians.values(), default=math.nan),
         "goal": case.speed_goal,
         "machine_gflops": gflops,
@@ -117,7 +120,9 @@ def print_table(results: dict[str, dict[str, Any]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)}; by default those with goals")
+    parser.add_argument(
+        "cases", nargs="*", help=f"of {', '.join(CASES)}; by default those with goals"
+    )
     parser.add_argument("--seconds", type=float, default=3, help="the length of one measurement")
     parser.add_argument("--rounds", type=int, default=5, help="the median of this many counts")
     options = parser.parse_args()

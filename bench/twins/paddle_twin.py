@@ -26,7 +26,9 @@ class Network:
         self.weights = {}
         for name, array in weights.items():
             l2 = l2_of(model, name)
-            attributes = paddle.ParamAttr(regularizer=paddle.regularizer.L2Decay(l2) if l2 else None)
+            attributes = paddle.ParamAttr(
+                regularizer=paddle.regularizer.L2Decay(l2) if l2 else None
+            )
             self.weights[name] = paddle.create_parameter(array.shape, "float32", attr=attributes)
         self.adam = paddle.optimizer.Adam(
             LEARNING_RATE, parameters=list(self.weights.values()), lazy_mode=True

@@ -58,7 +58,9 @@ class TensorFlowTrainer:
         mean = BETA1 * mean + (1 - BETA1) * gradient
         variance = BETA2 * variance + (1 - BETA2) * gradient * gradient
         pulled -= rate * mean / (tf.sqrt(variance) + epsilon)
-        self.table.scatter_update(tf.IndexedSlices(tf.concat([pulled, mean, variance], 1), distinct))
+        self.table.scatter_update(
+            tf.IndexedSlices(tf.concat([pulled, mean, variance], 1), distinct)
+        )
 
         for name, (weight, first, second) in self.dense.items():
             l2 = l2_of(self.equations.model, name)

@@ -15,7 +15,9 @@ ARRAYS = Arrays(
     transpose=torch.permute,
     sum=torch.sum,
     relu=torch.relu,
-    softplus=lambda x: -F.logsigmoid(-x),  # F.softplus turns linear above 20, which shows in double.
+    softplus=lambda x: (
+        -F.logsigmoid(-x)
+    ),  # F.softplus turns linear above 20, which shows in double.
     affine=lambda x, weight, bias: torch.addmm(bias, x, weight),
 )
 
@@ -37,10 +39,12 @@ class Twin:
 
     def looked_up(self, ids: Tensor) -> dict[str, Tensor]:
         padding = 0 if self.equations.model in PADDED_MODELS else None
-        return {
-            name: F.embedding(ids, w, padding, sparse=self.sparse) if is_table(name) else w
-            for name, w in self.weights.items()
-        }
+        # PyTorch gives a padding row no gradient, but still reads it.
+        weights = dict(self.weights)
+        for name in filter(is_table, self.weights):
+            rows = F.embedding(ids, weights[name], padding, sparse=self.sparse)
+            weights[name] = rows if padding is None else rows * (ids != padding)[:, :, None]
+        return weights
 
     def backward(self, batch: Any) -> float:
         """Adds to each weight's gradient, and returns the mean cross-entropy."""
@@ -119,7 +123,9 @@ class RowTrainer(Twin):
         self.dense.step()
         self.dense.zero_grad()
         per_id = rows.grad.flatten(0, 1)
-        gradient = torch.zeros_like(pulled).scatter_add_(0, index[:, None].expand_as(per_id), per_id)
+        gradient = torch.zeros_like(pulled).scatter_add_(
+            0, index[:, None].expand_as(per_id), per_id
+        )
         step_size = torch.tensor(adam_step_size(self.steps))
         self.table.index_copy_(0, distinct, self.update(state, gradient, step_size))
         return float(loss)

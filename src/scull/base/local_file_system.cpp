@@ -104,7 +104,7 @@ class LocalFileSystem final : public FileSystem {
  public:
   std::optional<FileInfo> info(const std::string& path) override {
     if (path == kStandardStream) return FileInfo{FileInfo::Kind::kStream};
-    struct stat status {};
+    struct stat status{};
     if (stat(path.c_str(), &status) != 0) {
       if (errno == ENOENT || errno == ENOTDIR) return std::nullopt;
       fail_on("look at", path);

@@ -25,7 +25,7 @@ int available_cores() {
 }
 
 int64_t memory_limit_bytes() {
-  struct sysinfo info {};
+  struct sysinfo info{};
   if (sysinfo(&info) != 0) return INT64_MAX;
   auto memory = static_cast<int64_t>(info.totalram * info.mem_unit);
   int64_t limit = 0;

@@ -12,7 +12,6 @@ namespace scull {
 using nlohmann::json;
 
 // The library finds these two by the argument's namespace.
-// NOLINTBEGIN(misc-use-internal-linkage)
 void to_json(json& saved, const Dim& dim) {
   saved = dim.is_fixed() ? json(dim.size) : json::array({dim.size, dim.symbol});
 }
@@ -21,7 +20,6 @@ void from_json(const json& saved, Dim& dim) {
   dim = saved.is_array() ? Dim(saved.at(0), saved.at(1).get<std::string>())
                          : Dim(saved.get<int64_t>());
 }
-// NOLINTEND(misc-use-internal-linkage)
 
 namespace {
 

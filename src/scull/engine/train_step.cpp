@@ -8,7 +8,8 @@ namespace scull {
 Graph training_graph(const Model& model) {
   std::vector<std::string> names;
   for (const Weight& weight : model.graph.weights()) names.push_back(weight.name);
-  Graph graph = with_gradients(lower_model(model, {"score", "loss", "objective"}), "objective", names);
+  Graph graph =
+      with_gradients(lower_model(model, {"score", "loss", "objective"}), "objective", names);
   for (const std::string& name : names) {
     if (!graph.outputs().contains(gradient_name(name))) {
       fail("the weight {} has no effect on the loss, so it cannot be trained", quote(name));

@@ -109,19 +109,21 @@ void override_penalties(const Settings& settings, Graph& graph) {
 
 TrainJob read_train(const Settings& settings, const ConfigFolder& folder,
                     const ModelDefinition& definition) {
-  TrainJob job{
-      .model = {.name = std::string(definition.name)},
-      .optimizer = read_optimizer(settings),
-      .data = read_pass(settings, folder.data_path(settings, "runner.train_data_dir"),
-                        folder.reader(settings, "runner.train_reader_path", definition.name),
-                        "runner.train_batch_size"),
-      .epochs = settings.integer("runner.epochs"),
-      .seed = static_cast<uint64_t>(settings.integer("runner.seed")),
-      .checkpoints = {.folder = local_path(settings, "runner.model_save_path"),
-                      .every_steps = settings.integer("runner.checkpoint_every_steps"),
-                      .every_seconds = settings.real("runner.checkpoint_every_seconds"),
-                      .keep = settings.integer("runner.keep_checkpoints")},
-      .identity = settings.resolved(Key::Role::kShapesWeights)};
+  // Member by member: if an initialiser throws after a nested one, g++ 12 destroys the nested one
+  // twice.
+  TrainJob job;
+  job.model.name = definition.name;
+  job.optimizer = read_optimizer(settings);
+  job.data = read_pass(settings, folder.data_path(settings, "runner.train_data_dir"),
+                       folder.reader(settings, "runner.train_reader_path", definition.name),
+                       "runner.train_batch_size");
+  job.epochs = settings.integer("runner.epochs");
+  job.seed = settings.integer("runner.seed");
+  job.checkpoints = {.folder = local_path(settings, "runner.model_save_path"),
+                     .every_steps = settings.integer("runner.checkpoint_every_steps"),
+                     .every_seconds = settings.real("runner.checkpoint_every_seconds"),
+                     .keep = settings.integer("runner.keep_checkpoints")};
+  job.identity = settings.resolved(Key::Role::kShapesWeights);
   if (settings.has("runner.model_init_path")) {
     job.initial_weights = local_path(settings, "runner.model_init_path");
   }

@@ -16,8 +16,8 @@ struct Model {
   std::string name;
   /// Each field is an input of the graph, under the field's name.
   Schema schema;
-  /// Has three outputs of [batch, 1]: `score`, the `loss` that is reported, and the `objective` that
-  /// training descends.
+  /// Has three outputs of [batch, 1]: `score`, the `loss` that is reported, and the `objective`
+  /// that training descends.
   Graph graph;
   /// Whether a step descends the sum of its rows' losses instead of their mean.
   bool sums_loss = false;

@@ -60,7 +60,8 @@ void binary_head(Value logit, Value label, double epsilon) {
   graph.set_output("loss", loss);
   // -ln(exp(-loss) + epsilon), in a form that holds for any logit.
   const double cap = -std::log(epsilon);
-  graph.set_output("objective", epsilon == 0 ? loss : -1.0 * ops::softplus(-1.0 * loss + cap) + cap);
+  graph.set_output("objective",
+                   epsilon == 0 ? loss : -1.0 * ops::softplus(-1.0 * loss + cap) + cap);
 }
 
 }  // namespace scull::nn

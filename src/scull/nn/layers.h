@@ -38,8 +38,8 @@ Value embedding(Weight table, Value ids);
 Value factorization_machine(Value fields);
 
 /// Sets a click model's outputs from its logit, which is [batch, 1]. The objective is the
-/// cross-entropy; or, with an `epsilon`, `-ln(p + epsilon)`, where p is the probability given to the
-/// row's label. A row that is wrong by far more than `epsilon` then has no gradient.
+/// cross-entropy; or, with an `epsilon`, `-ln(p + epsilon)`, where p is the probability given to
+/// the row's label. A row that is wrong by far more than `epsilon` then has no gradient.
 void binary_head(Value logit, Value label, double epsilon = 0);
 
 }  // namespace scull::nn

@@ -70,9 +70,21 @@ MetricValues BinaryMetrics::values() {
           {"accuracy", static_cast<double>(counters_[kCorrect]) / count}};
 }
 
-void BinaryMetrics::restore(const std::vector<int64_t>& counters) {
-  if (counters.size() != counters_.size()) fail("the saved metric counters have the wrong size");
-  counters_ = counters;
+std::vector<int64_t> BinaryMetrics::counters() const {
+  std::vector<int64_t> saved;
+  for (int64_t position = 0; position < std::ssize(counters_); ++position) {
+    if (counters_[position] != 0) saved.insert(saved.end(), {position, counters_[position]});
+  }
+  return saved;
+}
+
+void BinaryMetrics::restore(const std::vector<int64_t>& saved) {
+  std::ranges::fill(counters_, 0);
+  for (size_t i = 0; i + 1 < saved.size(); i += 2) {
+    if (saved[i] < 0 || saved[i] >= std::ssize(counters_))
+      fail("the saved metric counters are out of range");
+    counters_[saved[i]] = saved[i + 1];
+  }
   used_buckets_ = {0, kFineBuckets};
 }
 

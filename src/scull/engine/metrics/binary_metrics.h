@@ -30,9 +30,10 @@ class BinaryMetrics {
   double running_auc() const;
   MetricValues values();
 
-  /// The whole state, unless the AUC is exact.
-  const std::vector<int64_t>& counters() const { return counters_; }
-  void restore(const std::vector<int64_t>& counters);
+  /// The whole state, unless the AUC is exact: the position and value of each counter that is not
+  /// 0.
+  std::vector<int64_t> counters() const;
+  void restore(const std::vector<int64_t>& saved);
 
  private:
   // Positions in `counters_`. The histograms follow. Saved checkpoints depend on this order.

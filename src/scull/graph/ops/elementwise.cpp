@@ -120,7 +120,8 @@ const Op& kSoftplus = Ops::add({
     .name = "softplus",
     .signature = "r",
     .type = same_type,
-    .gradient = [](Value result, Value incoming, size_t) { return incoming * ops::sigmoid(result.input(0)); },
+    .gradient = [](Value result, Value incoming,
+                   size_t) { return incoming * ops::sigmoid(result.input(0)); },
 });
 
 const Op& kLogisticLoss = Ops::add({
@@ -129,7 +130,7 @@ const Op& kLogisticLoss = Ops::add({
     .type = same_type,
     .gradient =
         [](Value result, Value incoming, size_t input) {
-          if (input == 1) return Value();
+          if (input == 1) return -1.0 * (incoming * result.input(0));
           return incoming * (ops::sigmoid(result.input(0)) - result.input(1));
         },
 });

@@ -22,8 +22,7 @@ Value softplus(Value x);
 /// `x` where `condition` is positive, and 0 elsewhere. The shapes must be equal.
 Value keep_where_positive(Value x, Value condition);
 
-/// The cross-entropy of `sigmoid(logit)` against `label`, exact for any logit. The label gets no
-/// gradient.
+/// The cross-entropy of `sigmoid(logit)` against `label`, exact for any logit.
 Value logistic_loss(Value logit, Value label);
 
 /// `x` itself, with its gradient multiplied by `factor`. A factor of 0 stops the gradient.

@@ -50,8 +50,13 @@ Key hidden_sizes_key() {
 }
 
 Key loss_epsilon_key() {
-  return {.name = kLossEpsilon, .type = Key::Type::kReal, .fallback = "0.0001", .most = 1,
-          .help = "Training descends `-ln(p + epsilon)`, as PaddleRec does, so that a row with huge numbers cannot drown the rest. 0 gives the exact cross-entropy."};
+  return {.name = kLossEpsilon,
+          .type = Key::Type::kReal,
+          .fallback = "0.0001",
+          .most = 1,
+          .help =
+              "Training descends `-ln(p + epsilon)`, as PaddleRec does, so that a row with huge "
+              "numbers cannot drown the rest. 0 gives the exact cross-entropy."};
 }
 
 RowInputs inputs(const Settings& settings, Model& model) {

@@ -19,8 +19,8 @@ inline constexpr std::string_view kHiddenSizes = "hyper_parameters.fc_sizes";
 Key hidden_sizes_key();
 
 inline constexpr std::string_view kLossEpsilon = "hyper_parameters.loss_epsilon";
-/// For models whose numbers' weights start at 1. Criteo's numbers are not clipped, so single rows start
-/// with logits in the millions, and the exact cross-entropy would let them drown all others.
+/// For models whose numbers' weights start at 1. Criteo's numbers are not clipped, so single rows
+/// start with logits in the millions, and the exact cross-entropy would let them drown all others.
 Key loss_epsilon_key();
 
 RowInputs inputs(const Settings& settings, Model& model);

@@ -29,7 +29,8 @@ void build(const Settings& settings, Model& model) {
   const criteo::Fields fields = criteo::fields(
       settings, inputs, {.vectors_per_field = inputs.ids.size(1) + inputs.numbers.size(1)});
   const Value linear = fields.first_order + nn::bias(model.graph, "bias");
-  nn::binary_head(linear + field_aware_pairs(fields.vectors), inputs.label, settings.real(criteo::kLossEpsilon));
+  nn::binary_head(linear + field_aware_pairs(fields.vectors), inputs.label,
+                  settings.real(criteo::kLossEpsilon));
 }
 
 const Registration<ModelDefinition> kModel{{

@@ -9,7 +9,8 @@ void build(const Settings& settings, Model& model) {
   const RowInputs inputs = criteo::inputs(settings, model);
   const criteo::Fields fields = criteo::fields(settings, inputs);
   const Value linear = fields.first_order + nn::bias(model.graph, "bias");
-  nn::binary_head(linear + nn::factorization_machine(fields.vectors), inputs.label, settings.real(criteo::kLossEpsilon));
+  nn::binary_head(linear + nn::factorization_machine(fields.vectors), inputs.label,
+                  settings.real(criteo::kLossEpsilon));
 }
 
 const Registration<ModelDefinition> kModel{{

@@ -86,7 +86,8 @@ Kernel sigmoid(const KernelSpec& spec) {
   }};
 }
 
-/// For losses. They have one element per example, so the library's exact functions cost nothing that shows.
+/// For losses. They have one element per example, so the library's exact functions cost nothing
+/// that shows.
 template <float (*kElement)(const Call&, int64_t)>
 Kernel one_by_one(const KernelSpec& spec) {
   return {[count = spec.count(product(spec.shape()))](const Call& call) {
@@ -118,7 +119,10 @@ const Registration<KernelMaker> kKernels{
      [](const KernelSpec& spec) {
        return with_scalar(spec, BinaryOp::kMultiply, spec.attributes().real("factor"));
      }},
-    {"shift", [](const KernelSpec& spec) { return with_scalar(spec, BinaryOp::kAdd, spec.attributes().real("offset")); }},
+    {"shift",
+     [](const KernelSpec& spec) {
+       return with_scalar(spec, BinaryOp::kAdd, spec.attributes().real("offset"));
+     }},
     {"sigmoid", sigmoid},
     {"softplus", one_by_one<softplus>},
     {"logistic_loss", one_by_one<logistic_loss>},

@@ -1,0 +1,122 @@
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "scull/backend/cpu/gemm.h"
+#include "scull/backend/cpu/vector_ops.h"
+#include "scull/base/random.h"
+#include "scull/graph/ops/elementwise.h"
+#include "scull/graph/ops/layout.h"
+#include "scull/graph/ops/products.h"
+#include "scull/graph/ops/reduce.h"
+#include "scull/graph/ops/sources.h"
+#include "scull/graph/passes/gradient.h"
+#include "support/graph_runner.h"
+
+namespace scull::test {
+namespace {
+
+Arrays run_on_cpu(const Graph& graph, const Extents& extents, const Arrays& inputs, int threads) {
+  ThreadTeam team(threads);
+  const auto plan = make_cpu_backend(team)->compile(graph, {.capacity = extents});
+  return run_plan(*plan, graph, DType::kFloat32, extents, inputs);
+}
+
+/// A tangle of narrow values, wide ones, sums over the batch and weight-only nodes.
+Graph random_graph(Random& random) {
+  constexpr int64_t kWidth = 8;
+  Graph graph;
+  std::vector<Value> values{ops::input(graph, "x", {{batch_dim(), kWidth}})};
+  Value weight = ops::input(graph, "w", {{kWidth, kWidth}});
+  for (int step = 0; step < 12; ++step) {
+    const Value a = values[random.below(values.size())];
+    const Value b = values.back();
+    const uint64_t choice = random.below(5);
+    if (choice == 0) {
+      values.push_back(a * ops::sigmoid(b));
+    } else if (choice == 1) {
+      weight = 0.5 * (weight + weight * weight);
+      values.push_back(a + 0.3 * ops::matmul(b, weight));
+    } else if (choice == 2) {
+      values.push_back(b + 0.01 * (a * ops::sum(b * b, 0)));
+    } else if (choice == 3) {
+      const Value wide =
+          ops::broadcast(ops::reshape(b, {batch_dim(), kWidth, 1}), {batch_dim(), kWidth, 512});
+      values.push_back(a + (1.0 / 512) * ops::flatten_rows(ops::sum(wide * wide, 2)));
+    } else {
+      graph.set_output(fmt::format("side{}", step), a);
+      values.push_back(ops::sigmoid(b));
+    }
+  }
+  graph.set_output("loss", ops::sigmoid(0.1 * values.back()));
+  return with_gradients(graph, "loss", {"x", "w"});
+}
+
+TEST(CpuPlan, SchedulesAndReusesMemoryRightOnRandomGraphs) {
+  Random random(7);
+  for (int round = 0; round < 25; ++round) {
+    SCOPED_TRACE(round);
+    const Graph graph = random_graph(random);
+    const Extents extents{{"batch", 1 + static_cast<int64_t>(random.below(70))}};
+    const Arrays inputs = random_inputs(graph, extents, round);
+    // A misplaced buffer is wrong in the first digit, while rounding compounds over twelve layers.
+    expect_close(run_on_cpu(graph, extents, inputs, 1 + round % 3),
+                 run_exactly(graph, extents, inputs), 1e-3);
+  }
+}
+
+TEST(CpuPlan, RunsWeightOnlyNodesOnceWhenParametersAreConstant) {
+  Graph graph;
+  const Value weight = ops::parameter(graph, {.name = "w", .shape = {3}});
+  graph.set_output("y", ops::input(graph, "x", {{batch_dim(), 3}}) * (weight * weight));
+  const Extents extents{{"batch", 1}};
+  ThreadTeam team(2);
+  for (const bool is_constant : {false, true}) {
+    const auto plan = make_cpu_backend(team)->compile(
+        graph, {.capacity = extents, .constant_parameters = is_constant});
+    run_plan(*plan, graph, DType::kFloat32, extents, {{"w", {2, 2, 2}}, {"x", {1, 1, 1}}});
+    const Arrays second =
+        run_plan(*plan, graph, DType::kFloat32, extents, {{"w", {3, 3, 3}}, {"x", {5, 5, 5}}});
+    EXPECT_EQ(second.at("y")[0], is_constant ? 20 : 45);
+  }
+}
+
+TEST(CpuKernels, StayFiniteAtExtremesAndPassNanOn) {
+  Graph graph;
+  const Value x = ops::input(graph, "x", {{batch_dim(), 1}});
+  graph.set_output("sigmoid", ops::sigmoid(x));
+  graph.set_output("relu", ops::relu(x));
+  graph.set_output("softplus", ops::softplus(x));
+  const Arrays out = run_on_cpu(graph, {{"batch", 4}}, {{"x", {-1e30, 1e30, -30, NAN}}}, 1);
+  EXPECT_EQ(out.at("sigmoid")[0], 0);
+  EXPECT_EQ(out.at("sigmoid")[1], 1);
+  EXPECT_NEAR(out.at("sigmoid")[2] / std::exp(-30), 1, 1e-5);
+  EXPECT_FLOAT_EQ(static_cast<float>(out.at("softplus")[1]), 1e30F);
+  for (const auto& [name, values] : out) EXPECT_TRUE(std::isnan(values[3])) << name;
+}
+
+TEST(CpuKernels, Bfloat16RoundsToNearestEven) {
+  const std::vector<float> values{1 + 0x1p-8F, 1 + 0x3p-8F, 1 + 0x1.01p-8F, -2};
+  std::vector<uint16_t> rounded(values.size());
+  cpu::vector_ops().to_bfloat16(values.data(), std::ssize(values), rounded.data());
+  EXPECT_EQ(rounded, (std::vector<uint16_t>{0x3F80, 0x3F82, 0x3F81, 0xC000}));
+}
+
+TEST(CpuKernels, Bfloat16ProductsRoundWhereTheProcessorHasThem) {
+  constexpr int64_t kSide = 32;
+  const std::vector<float> operand(kSide * kSide, 1 + 0x1p-10F);
+  std::vector<float> out(operand.size());
+  cpu::multiply({kSide,
+                 kSide,
+                 kSide,
+                 {operand.data(), kSide},
+                 {operand.data(), kSide},
+                 out.data(),
+                 kSide,
+                 false,
+                 true});
+  EXPECT_EQ(out[0] == kSide, cpu::has_bfloat16());
+}
+
+}  // namespace
+}  // namespace scull::test

@@ -1,0 +1,137 @@
+"""PyTorch as the judge of every model, gradient and optimiser."""
+
+import numpy as np
+import pytest
+import torch
+from harness import MODELS, scores_of
+from safetensors.numpy import load_file, save_file
+
+from bench.twins.common import read_slots
+from bench.twins.equations import is_table, l2_of
+from bench.twins.torch_twin import RowTrainer, SparseAdamTrainer, Twin
+
+OPTIMIZER = "hyper_parameters.optimizer"
+VARIANTS = [(model, {}) for model in MODELS] + [
+    ("xdeepfm", {"layer_sizes_cin": [7]}),
+    ("xdeepfm", {"layer_sizes_cin": [8, 7, 5]}),
+    ("xdeepfm", {"layer_sizes_cin": [6, 5, 4, 3]}),
+    ("xdeepfm", {"cin_activation": "relu"}),
+]
+CRITEO = {"sparse_inputs_slots": 27, "dense_input_dim": 13, "sparse_feature_dim": 9}
+STOCK_SIZES = [
+    ("xdeepfm", {**CRITEO, "layer_sizes_cin": [128, 32], "layer_sizes_dnn": [512, 256, 128]}),
+    ("xdeepfm", {**CRITEO, "layer_sizes_cin": [200, 200, 200], "layer_sizes_dnn": [400, 400]}),
+    ("deepfm", {**CRITEO, "fc_sizes": [400, 400, 400]}),
+]
+
+
+def first_weights(project, dtype):
+    """Scull's own first weights, shaken so that no bias is 0 and no number's weight is 1."""
+    project.json("train", f"{OPTIMIZER}.learning_rate=0", "runner.model_save_path=first")
+    random = np.random.default_rng(1)
+    weights = {}
+    for name, w in sorted(load_file("first/0/weights.safetensors").items()):
+        if name.startswith("numbers.") or name.endswith("bias") or is_table(name):
+            w = random.normal(0, 0.1, w.shape)
+        weights[name] = w.astype(dtype)
+    save_file(weights, "first.safetensors")
+    return weights
+
+
+def assert_close(ours, theirs, tolerance):
+    assert ours.keys() == theirs.keys()
+    for name, expected in theirs.items():
+        expected = torch.as_tensor(expected).detach().to_dense().numpy()
+        error = np.linalg.norm(ours[name] - expected)
+        assert error <= tolerance * np.linalg.norm(expected), name
+
+
+def train_in_double(project, *overrides):
+    start = ("runner.precision=float64", "runner.model_init_path=first.safetensors")
+    result = project.json("train", *start, *overrides)
+    return load_file("out/0/weights.safetensors"), result["metrics"]["logloss"]
+
+
+@pytest.mark.parametrize(("model", "sizes"), VARIANTS, ids=str)
+def test_twenty_steps_in_double(project, model, sizes):
+    project.set_up(model, rows=19 * 32 + 11, hyper_parameters={**sizes, "reg": 0})
+    twin = SparseAdamTrainer(model, first_weights(project, np.float64), "cin_activation" in sizes)
+    batches = read_slots(project.data).batches(32)
+    losses = [twin.step(twin.prepare(batch)) for batch in batches]
+    weights, loss = train_in_double(project)
+    assert len(losses) == 20
+    assert_close(weights, twin.weights, 1e-9)
+    assert loss == pytest.approx(np.average(losses, weights=[len(b.ids) for b in batches]), 1e-9)
+
+
+@pytest.mark.parametrize("isa", ["avx512", "avx2"])
+@pytest.mark.parametrize(("model", "sizes"), VARIANTS + STOCK_SIZES, ids=str)
+def test_one_step_in_float32(project, monkeypatch, model, sizes, isa):
+    monkeypatch.setenv("SCULL_MAX_ISA", isa)
+    project.set_up(model, rows=100, hyper_parameters={**sizes, "reg": 0}, train_batch_size=100)
+    weights = first_weights(project, np.float32)
+    exact = {name: w.astype(np.float64) for name, w in weights.items()}
+    twin = Twin(model, exact, cin_relu="cin_activation" in sizes)
+    ids, numbers, _ = batch = twin.prepare(read_slots(project.data))
+    twin.backward(batch)
+
+    # With these settings the weights stay, and Adam's mean is the gradient itself.
+    keys = [f"{OPTIMIZER}.{key}=0" for key in ("learning_rate", "beta1", "l2")]
+    project.json("train", "runner.model_init_path=first.safetensors", *keys)
+    state = load_file("out/0/optimizer.safetensors")
+    gradients = {name: state[f"{name}/mean"] for name in weights}
+    assert_close(gradients, {name: w.grad for name, w in twin.weights.items()}, 1e-5)
+    scores = torch.sigmoid(twin.equations.logit(twin.looked_up(ids), numbers)).ravel()
+    assert_close({"scores": scores_of("out", project.data)}, {"scores": scores}, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("model", "rule", "keys"),
+    [
+        ("deepfm", "SGD", {}),
+        ("deepfm", "Adagrad", {}),
+        ("deepfm", "Adam", {"lazy_mode": False}),
+        ("xdeepfm", "Adam", {"table_l2": 0.01, "l1": 0.001, "clip_by_norm": 0.2}),
+        ("dnn", "SGD", {"table_l1": 0.01, "l2": 0.01, "clip_by_norm": 0.2}),
+        ("logistic_regression", "Adam", {}),
+    ],
+    ids=str,
+)
+def test_optimisers_penalties_and_clipping(project, model, rule, keys):
+    project.set_up(model, rows=20 * 32)
+    twin = Twin(model, first_weights(project, np.float64), sparse=False)
+    options = {"eps": 1e-6} if rule == "Adagrad" else {}
+    optimizer = getattr(torch.optim, rule)(twin.weights.values(), lr=0.01, **options)
+    own_l1 = 0.001 if model == "logistic_regression" else 0
+    for batch in read_slots(project.data).batches(32):
+        optimizer.zero_grad()
+        twin.backward(twin.prepare(batch))
+        norm = torch.cat([w.grad.ravel() for w in twin.weights.values()]).norm()
+        for name, w in twin.weights.items():
+            w.grad *= min(1, keys.get("clip_by_norm", np.inf) / float(norm))
+            if is_table(name):
+                l1, l2 = keys.get("table_l1", own_l1), keys.get("table_l2", 0)
+            else:
+                l1, l2 = keys.get("l1", 0), keys.get("l2", l2_of(model, name))
+            if not name.endswith("bias"):
+                w.grad += l1 * w.detach().sign() + l2 * w.detach()
+        optimizer.step()
+    settings = {"class": rule, "learning_rate": 0.01, **keys}
+    weights, _ = train_in_double(project, *(f"{OPTIMIZER}.{k}={v}" for k, v in settings.items()))
+    assert_close(weights, twin.weights, 1e-9)
+
+
+def test_the_timed_twin_trains_the_same_model(project):
+    project.set_up("xdeepfm")
+    weights = first_weights(project, np.float32)
+    twins = RowTrainer("xdeepfm", weights, compiled=False), SparseAdamTrainer("xdeepfm", weights)
+    for batch in read_slots(project.data).batches(32):
+        timed, judged = (twin.step(twin.prepare(batch)) for twin in twins)
+        assert timed == pytest.approx(judged, rel=1e-5)
+
+
+def test_bfloat16_stays_close_to_float32(project):
+    project.set_up("xdeepfm", rows=2000, train_batch_size=64)
+    exact = project.json("run")["metrics"]
+    rounded = project.json("run", "runner.precision=bfloat16", "runner.model_save_path=rounded")
+    assert rounded["metrics"]["logloss"] == pytest.approx(exact["logloss"], rel=0.01)

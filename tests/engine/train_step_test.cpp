@@ -1,0 +1,87 @@
+#include "scull/engine/train_step.h"
+
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <cstdlib>
+
+#include "scull/engine/scorer.h"
+#include "support/jobs.h"
+
+namespace {
+
+std::atomic<int64_t> allocations;
+
+}  // namespace
+
+// Counts for the whole test program. A sanitizer brings these functions itself.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+[[gnu::noinline]] void* operator new(size_t bytes) {
+  ++allocations;
+  if (void* memory = std::malloc(std::max<size_t>(bytes, 1))) return memory;
+  throw std::bad_alloc();
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, size_t /*bytes*/) noexcept {
+  std::free(memory);
+}
+#endif
+
+namespace scull::test {
+namespace {
+
+class Models : public testing::TestWithParam<std::string> {
+ protected:
+  Models()
+      : job(small_job(files, GetParam()).train.value_or(TrainJob())),
+        context(files, {.threads = 2}) {
+    store = make_local_store(job.model.graph, DType::kFloat32, job.optimizer, context.team);
+    store->initialize(1);
+    Loader loader(files, context.team, {find_data_files(files, "data"), job.model.schema});
+    indexed.batch = loader.make_batch();
+    loader.next(indexed.batch);
+    indexed.index(job.model.schema, store->table_groups());
+  }
+
+  MemoryFileSystem files;
+  TrainJob job;
+  Context context;
+  std::unique_ptr<Store> store;
+  IndexedBatch indexed;
+};
+
+TEST_P(Models, LearnAndAllocateNothingOnceWarm) {
+  TrainStep step(context, job.model, *store, 64);
+  const double first = step.run(indexed, 1).value_or(BatchResult()).loss_sum;
+  const int64_t before = allocations;
+  double last = 0;
+  for (int number = 2; number < 100; ++number) {
+    indexed.index(job.model.schema, store->table_groups());
+    last = step.run(indexed, number).value_or(BatchResult{.loss_sum = first}).loss_sum;
+  }
+  EXPECT_EQ(allocations, before);
+  EXPECT_LT(last, 0.9 * first);
+}
+
+TEST_P(Models, ScoreARowAloneAsInABatch) {
+  const std::vector<float> together = score_probe(context, job.model, *store, indexed.batch);
+  for (const int64_t row : {0, 24, 49}) {
+    Batch alone(job.model.schema);
+    alone.append(indexed.batch, {row, row + 1});
+    EXPECT_NEAR(score_probe(context, job.model, *store, alone)[0], together[row], 1e-6);
+  }
+}
+
+TEST_P(Models, TrainOnABatchOfNothingButPadding) {
+  std::ranges::fill(indexed.batch.columns[1].ids, 0);
+  indexed.index(job.model.schema, store->table_groups());
+  EXPECT_TRUE(TrainStep(context, job.model, *store, 64).run(indexed, 1).has_value());
+}
+
+INSTANTIATE_TEST_SUITE_P(All, Models,
+                         testing::Values("deepfm", "dnn", "ffm", "fm", "logistic_regression",
+                                         "wide_deep", "xdeepfm"),
+                         [](const auto& instance) { return instance.param; });
+
+}  // namespace
+}  // namespace scull::test

@@ -1,0 +1,139 @@
+#include "graph/operator_cases.h"
+
+#include "scull/graph/ops/cin.h"
+#include "scull/graph/ops/elementwise.h"
+#include "scull/graph/ops/indexing.h"
+#include "scull/graph/ops/layout.h"
+#include "scull/graph/ops/pairs.h"
+#include "scull/graph/ops/products.h"
+#include "scull/graph/ops/reduce.h"
+#include "scull/graph/ops/sources.h"
+
+namespace scull::test {
+namespace {
+
+using In = const std::vector<Value>&;
+using namespace ops;  // NOLINT(google-build-using-namespace)
+
+Type fixed(const std::vector<int64_t>& dims) { return {Shape(dims.begin(), dims.end())}; }
+
+Type rows(const std::vector<int64_t>& dims, int64_t per_example = 1) {
+  Type type = fixed(dims);
+  type.shape.insert(type.shape.begin(), batch_dim(per_example));
+  return type;
+}
+
+Type index(int64_t per_example) { return {{batch_dim(), per_example}, Element::kIndex}; }
+Dim unique() { return {1, "unique"}; }
+
+// Widths such as 1, 9, 17 and 37 fall below, between and above the sizes of vectors.
+std::vector<OperatorCase> all_cases() {
+  return {
+      {"add", {rows({17}), rows({17})}, [](In x) { return x[0] + x[1]; }},
+      {"add_bias", {rows({37}), fixed({37})}, [](In x) { return x[0] + x[1]; }},
+      {"add_scalar", {rows({1}), fixed({1})}, [](In x) { return x[0] + x[1]; }},
+      {"add_weights", {fixed({5, 37}), fixed({5, 1})}, [](In x) { return x[0] + x[1]; }},
+      {"subtract", {rows({1}), rows({9})}, [](In x) { return x[0] - x[1]; }},
+      {"multiply_outer", {rows({5, 1}), fixed({5, 9})}, [](In x) { return x[0] * x[1]; }},
+      {"multiply_itself", {rows({3, 7})}, [](In x) { return x[0] * x[0]; }},
+      {"multiply_scalars", {fixed({1}), fixed({1})}, [](In x) { return x[0] * x[1]; }},
+      {"multiply_five_axes",
+       {rows({1, 3, 1, 2}), fixed({2, 1, 4, 1})},
+       [](In x) { return x[0] * x[1]; }},
+      {"scale_and_shift", {rows({17})}, [](In x) { return -2.5 * x[0] + 0.75; }},
+      {"scale_gradient",
+       {rows({9})},
+       [](In x) { return scale_gradient(x[0], 3) * scale_gradient(x[0], 0); },
+       false},
+      {"relu", {rows({37})}, [](In x) { return relu(x[0]); }},
+      {"keep_where_positive",
+       {rows({17}), rows({17})},
+       [](In x) { return keep_where_positive(x[0], x[1]); }},
+      {"sigmoid", {rows({17})}, [](In x) { return sigmoid(4.0 * x[0]); }},
+      {"softplus", {rows({9})}, [](In x) { return softplus(20.0 * x[0]); }},
+      {"logistic_loss",
+       {rows({3}), rows({3})},
+       [](In x) { return logistic_loss(9.0 * x[0], x[1] * x[1]); }},
+      {"sum_last", {rows({3, 37})}, [](In x) { return sum(x[0], 2); }},
+      {"sum_middle", {rows({5, 17})}, [](In x) { return sum(x[0], 1); }},
+      {"sum_two_axes", {rows({2, 3, 9})}, [](In x) { return sum(x[0], 1, 3); }},
+      {"sum_batch", {rows({37})}, [](In x) { return sum(x[0], 0); }},
+      {"sum_everything", {rows({9})}, [](In x) { return sum(x[0] * x[0], 0, 2); }},
+      {"sum_weights", {fixed({7, 37})}, [](In x) { return sum(x[0], 0); }},
+      {"sum_then_rows_again", {rows({9})}, [](In x) { return x[0] * sum(x[0] * x[0], 0); }},
+      {"broadcast", {fixed({3, 1})}, [](In x) { return broadcast(x[0], {batch_dim(), 3, 17}); }},
+      {"reshape", {rows({3, 6})}, [](In x) { return reshape(x[0], {batch_dim(2), 9}); }},
+      {"swap_axes", {rows({5, 9})}, [](In x) { return swap_axes(x[0], 1); }},
+      {"swap_axes_of_vectors", {fixed({2, 3, 5, 9})}, [](In x) { return swap_axes(x[0], 1); }},
+      {"concat", {rows({2, 9}), rows({1, 9}), rows({4, 9})}, [](In x) { return concat(x, 1); }},
+      {"concat_weights", {fixed({3, 17}), fixed({2, 17})}, [](In x) { return concat(x, 0); }},
+      {"slice", {rows({3, 37})}, [](In x) { return slice(x[0], 2, 5, 22); }},
+      {"pad", {rows({3, 5})}, [](In x) { return pad(x[0], 1, 2, 1, 1.5); }},
+      {"take", {rows({4, 9})}, [](In x) { return take(x[0], 1, {3, -1, 0, 3, 1}); }},
+      {"take_scalars", {fixed({6})}, [](In x) { return take(x[0], 0, {5, 5, -1, 2, 0, 1, 2}); }},
+      {"put", {fixed({5, 17})}, [](In x) { return put(x[0], 0, {3, -1, 0, 3, 6}, 7); }},
+      {"gather", {{{unique(), 9}}, index(5)}, [](In x) { return gather(x[0], x[1]); }},
+      {"gather_scalars", {{{unique(), 1}}, index(26)}, [](In x) { return gather(x[0], x[1]); }},
+      {"scatter_add",
+       {rows({3, 37}), index(3)},
+       [](In x) { return scatter_add(x[0], x[1], unique()); }},
+      {"matmul", {rows({37}, 3), fixed({37, 17})}, [](In x) { return matmul(x[0], x[1]); }},
+      {"matmul_to_one", {rows({37}), fixed({37, 1})}, [](In x) { return matmul(x[0], x[1]); }},
+      {"matmul_large_weight",
+       {rows({50}), fixed({50, 70})},
+       [](In x) { return matmul(x[0], x[1]); }},
+      {"matmul_transposed_b",
+       {rows({17}), fixed({37, 17})},
+       [](In x) { return matmul(x[0], x[1], {.b = true}); }},
+      {"matmul_over_rows",
+       {rows({17}), rows({37})},
+       [](In x) { return matmul(x[0], x[1], {.a = true}); }},
+      {"matmul_both_transposed",
+       {fixed({9, 5}), fixed({37, 9})},
+       [](In x) { return matmul(x[0], x[1], {true, true}); }},
+      {"linear",
+       {rows({17}), fixed({17, 37}), fixed({37})},
+       [](In x) { return linear(x[0], x[1], x[2], false); }},
+      {"linear_of_weights",
+       {fixed({3, 9}), fixed({9, 37}), fixed({37})},
+       [](In x) { return linear(x[0], x[1], x[2], true); }},
+      {"pair_products", {rows({19}, 2)}, [](In x) { return pair_products(x[0]); }},
+      {"pair_products_on_strips",
+       {rows({40}, 6), fixed({820, 3}), fixed({3})},
+       [](In x) { return sigmoid(0.1 * matmul(pair_products(2.0 * x[0]), x[1])) * x[2]; }},
+      {"cin_layer",
+       {rows({5}, 2), rows({17}, 2), fixed({85, 19})},
+       [](In x) { return cin_layer(x[0], x[1], x[2]); }},
+      {"cin_layer_in_blocks",
+       {rows({5}), rows({150}), fixed({750, 3})},
+       [](In x) { return cin_layer(x[0], x[1], x[2]); }},
+      {"cin",
+       {rows({4, 3}), fixed({7, 1}), fixed({16, 5}), fixed({20, 2})},
+       [](In x) { return cin(x[0], x[1], {x[2], x[3]}, false); }},
+      {"cin_with_relu",
+       {rows({4, 3}), fixed({7, 1}), fixed({16, 5}), fixed({20, 2})},
+       [](In x) { return cin(x[0], x[1], {x[2], x[3]}, true); }},
+  };
+}
+
+}  // namespace
+
+const std::vector<OperatorCase>& operator_cases() {
+  static const std::vector<OperatorCase> kCases = all_cases();
+  return kCases;
+}
+
+Graph forward_graph(const OperatorCase& one) {
+  Graph graph;
+  std::vector<Value> inputs;
+  inputs.reserve(one.inputs.size());
+  for (const Type& type : one.inputs) {
+    inputs.push_back(input(graph, "x" + std::to_string(inputs.size()), type));
+  }
+  const Value result = one.build(inputs);
+  graph.set_output("result", result);
+  graph.set_output("loss", result * input(graph, "direction", {result.shape()}));
+  return graph;
+}
+
+}  // namespace scull::test
