@@ -28,17 +28,8 @@ class Random {
     return radius * std::cos(2 * std::numbers::pi * uniform());
   }
 
-  /// A standard normal, redrawn outside [-2, 2].
-  double truncated_normal() {
-    // Rejection from the uniform. The polynomial lower bound on exp(-t) spares most calls of exp,
-    // which is where filling a large table spends its time.
-    while (true) {
-      const double x = 4 * uniform() - 2;
-      const double t = x * x / 2;
-      const double height = uniform();
-      if (height < 1 - t || height < std::exp(-t)) return x;
-    }
-  }
+  /// A standard normal, restricted to [-2, 2].
+  double truncated_normal();
 
  private:
   static constexpr uint64_t kStep = 0x9e3779b97f4a7c15;

@@ -29,47 +29,59 @@ class WithoutOpenMp {
   int saved_ = omp_get_max_threads();
 };
 
-/// One thread's bfloat16 primitives, and its room for rounded operands.
-class Bfloat16Products {
+/// One thread's matmul primitives, which are compiled per shape, and its room for their operands.
+class Primitives {
  public:
-  void multiply(const Product& p) {
-    const Key key{p.rows,         p.columns,      p.depth,     p.out_stride,
-                  p.a.transposed, p.b.transposed, p.accumulate};
-    auto found = primitives_.find(key);
-    if (found == primitives_.end()) found = primitives_.emplace(key, prepare(p)).first;
+  void multiply(Product p) {
+    void* a = const_cast<float*>(p.a.data);  // oneDNN's handles are never const.
+    void* b = const_cast<float*>(p.b.data);
+    if (p.bfloat16) {
+      a = round(p.a, p.rows, p.depth, rounded_a_);
+      b = round(p.b, p.depth, p.columns, rounded_b_);
+    }
+    const Key key{p.rows, p.columns, p.depth, p.a.stride, p.b.stride, p.out_stride,
+                  p.a.transposed, p.b.transposed, p.accumulate, p.bfloat16};
+    auto found = prepared_.find(key);
+    if (found == prepared_.end()) found = prepared_.emplace(key, prepare(p)).first;
     auto& [primitive, arguments] = found->second;
-    arguments[DNNL_ARG_SRC].set_data_handle(round(p.a, p.rows, p.depth, a_));
-    arguments[DNNL_ARG_WEIGHTS].set_data_handle(round(p.b, p.depth, p.columns, b_));
+    arguments[DNNL_ARG_SRC].set_data_handle(a);
+    arguments[DNNL_ARG_WEIGHTS].set_data_handle(b);
     arguments[DNNL_ARG_DST].set_data_handle(p.out);
+    arguments[DNNL_ARG_SCRATCHPAD].set_data_handle(scratch_.data());
     primitive.execute(stream_, arguments);
     stream_.wait();
   }
 
  private:
-  using Key = std::array<int64_t, 7>;
+  using Key = std::array<int64_t, 10>;
   using Prepared = std::pair<dnnl::matmul, std::unordered_map<int, dnnl::memory>>;
+  using Memory = dnnl::memory;
 
-  static void* round(const Matrix& matrix, int64_t rows, int64_t columns, Buffer& room) {
-    if (matrix.transposed) std::swap(rows, columns);
-    const int64_t bytes = rows * columns * 2;
+  static void* grow(Buffer& room, int64_t bytes) {
     if (room.size() < bytes) room = Buffer(bytes);
-    for (int64_t row = 0; row < rows; ++row) {
-      vector_ops().to_bfloat16(matrix.data + row * matrix.stride, columns,
-                               room.as<uint16_t>() + row * columns);
-    }
     return room.data();
   }
 
-  Prepared prepare(const Product& p) const {
-    using Memory = dnnl::memory;
-    const auto operand = [](const Matrix& matrix, int64_t rows, int64_t columns) {
-      return Memory::desc({rows, columns}, Memory::data_type::bf16,
-                          matrix.transposed ? Memory::format_tag::ba : Memory::format_tag::ab);
-    };
-    const Memory::desc a = operand(p.a, p.rows, p.depth);
-    const Memory::desc b = operand(p.b, p.depth, p.columns);
-    const Memory::desc out({p.rows, p.columns}, Memory::data_type::f32,
-                           Memory::dims{p.out_stride, 1});
+  /// Returns a compact copy in bfloat16, and gives `matrix` the copy's stride.
+  static void* round(Matrix& matrix, int64_t rows, int64_t columns, Buffer& room) {
+    if (matrix.transposed) std::swap(rows, columns);
+    auto* copy = static_cast<uint16_t*>(grow(room, rows * columns * 2));
+    for (int64_t row = 0; row < rows; ++row) {
+      vector_ops().to_bfloat16(matrix.data + row * matrix.stride, columns, copy + row * columns);
+    }
+    matrix.stride = columns;
+    return copy;
+  }
+
+  static Memory::desc describe(const Matrix& matrix, int64_t rows, int64_t columns, bool bfloat16) {
+    return {{rows, columns}, bfloat16 ? Memory::data_type::bf16 : Memory::data_type::f32,
+            matrix.transposed ? Memory::dims{1, matrix.stride} : Memory::dims{matrix.stride, 1}};
+  }
+
+  Prepared prepare(const Product& p) {
+    const Memory::desc a = describe(p.a, p.rows, p.depth, p.bfloat16);
+    const Memory::desc b = describe(p.b, p.depth, p.columns, p.bfloat16);
+    const Memory::desc out = describe({.stride = p.out_stride}, p.rows, p.columns, false);
     dnnl::post_ops after;
     if (p.accumulate) after.append_sum();
     dnnl::primitive_attr attributes;
@@ -80,18 +92,20 @@ class Bfloat16Products {
 #else
     const dnnl::matmul::primitive_desc description({a, b, out}, attributes, engine_);
 #endif
+    grow(scratch_, static_cast<int64_t>(description.scratchpad_desc().get_size()));
     return {dnnl::matmul(description),
             {{DNNL_ARG_SRC, Memory(a, engine_, nullptr)},
              {DNNL_ARG_WEIGHTS, Memory(b, engine_, nullptr)},
              {DNNL_ARG_DST, Memory(out, engine_, nullptr)},
-             {DNNL_ARG_SCRATCHPAD, Memory(description.scratchpad_desc(), engine_)}}};
+             {DNNL_ARG_SCRATCHPAD, Memory(description.scratchpad_desc(), engine_, nullptr)}}};
   }
 
   dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
   dnnl::stream stream_{engine_};
-  std::map<Key, Prepared> primitives_;
-  Buffer a_;
-  Buffer b_;
+  std::map<Key, Prepared> prepared_;
+  Buffer rounded_a_;
+  Buffer rounded_b_;
+  Buffer scratch_;
 };
 
 }  // namespace
@@ -113,14 +127,18 @@ Product Product::part(Share share) const {
 }
 
 void multiply(const Product& product) {
-  const Product& p = product;
+  Product p = product;
   if (p.rows == 0 || p.columns == 0) return;
   const WithoutOpenMp single_thread;
-  // Narrow products gain nothing from rounding.
+  // Primitives are slow on narrow products, and sgemm is near the peak on all others except those with
+  // a transposed `b`, where it falls a sixth short. Few rows do not repay compiling a primitive.
+  constexpr int64_t kFewRows = 64;
   constexpr int64_t kNarrow = 16;
-  if (p.bfloat16 && p.columns >= kNarrow && p.depth >= kNarrow && has_bfloat16()) {
-    thread_local Bfloat16Products products;
-    products.multiply(p);
+  const bool is_narrow = p.columns < kNarrow || p.depth < kNarrow;
+  p.bfloat16 = p.bfloat16 && !is_narrow && has_bfloat16();
+  if (p.bfloat16 || (!is_narrow && p.b.transposed && p.rows >= kFewRows)) {
+    thread_local Primitives primitives;
+    primitives.multiply(p);
     return;
   }
   const dnnl_status_t status = dnnl_sgemm(

@@ -77,7 +77,8 @@ class Fold {
   }
 
   /// `terms[(i, j), k]` multiplies `x'[i] * x'[j] * x'[k]`. Returns the coefficients S of the same
-  /// cubic for which P S is a third of its gradient in x'.
+  /// cubic for which P S is a third of its gradient in x'. They come transposed, so that their own
+  /// gradient has long rows, which fill vectors better.
   Value symmetrised(Value terms) const {
     std::map<std::array<int64_t, 3>, int64_t> monomials;
     std::vector<int64_t> monomial_of;
@@ -94,11 +95,12 @@ class Fold {
     const Value whole = put(reshape(terms, {product(terms.shape())}), 0, monomial_of, count);
     const Value by_power = concat({(1.0 / 3) * whole, (2.0 / 3) * whole, whole}, 0);
     std::vector<int64_t> positions;
-    positions.reserve(monomial_of.size());
-    for (size_t term = 0; term < monomial_of.size(); ++term) {
-      positions.push_back((power_of[term] - 1) * count + monomial_of[term]);
+    for (int64_t k = 0; k <= fields_; ++k) {
+      for (size_t term = k; term < monomial_of.size(); term += fields_ + 1) {
+        positions.push_back((power_of[term] - 1) * count + monomial_of[term]);
+      }
     }
-    return reshape(take(by_power, 0, positions), terms.shape());
+    return reshape(take(by_power, 0, positions), {fields_ + 1, terms.size(0)});
   }
 
   Value quadratic() const {
@@ -110,7 +112,7 @@ class Fold {
   /// gradient in x', and nothing has to flow back through P.
   Value cubic() const {
     const Value terms = by_pair(matmul(weights_[0], linear_coefficients(), {.b = true}));
-    const Value third = matmul(pair_products(scale_gradient(extended_, 0)), symmetrised(terms));
+    const Value third = matmul(pair_products(scale_gradient(extended_, 0)), symmetrised(terms), {.b = true});
     return sum_per_row(scale_gradient(extended_, 3) * third);
   }
 
