@@ -69,7 +69,9 @@ def measure(case: Case, data: Path, rows: list[Rows], options: Any) -> dict[str,
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=WORK)))
         runner = {"train_data_dir": data, "train_batch_size": BATCH_SIZE}
-        config = write_config(folder / "config.yaml", case.model, runner, case.hyper_parameters)
+        # The twins do not clip. Scull takes the gradients' norm either way.
+        unclipped = {**case.hyper_parameters, "optimizer": {"clip_by_norm": 0}}
+        config = write_config(folder / "config.yaml", case.model, runner, unclipped)
         weights, first_loss = starting_point(config, data, folder)
         task = Task(case.model, weights, rows)
         peers = {}

@@ -20,6 +20,7 @@ SIZES = {
     "fc_sizes": [24, 17],
     "layer_sizes_dnn": [24, 17],
     "layer_sizes_cin": [10, 6],
+    "optimizer": {"clip_by_norm": 0},
 }
 
 

@@ -81,8 +81,8 @@ class Backend {
 /// Plain loops over primitive operators, in float32 or float64: what other back ends are held to.
 std::unique_ptr<Backend> make_reference_backend();
 
-/// The tuned back end, in float32 or bfloat16. Its plans use `team` and must not outlive it. In a warm
-/// run only oneDNN may allocate.
+/// The tuned back end, in float32 or bfloat16. Its plans use `team` and must not outlive it. In a
+/// warm run only oneDNN may allocate.
 std::unique_ptr<Backend> make_cpu_backend(ThreadTeam& team);
 
 }  // namespace scull

@@ -27,8 +27,8 @@ std::array<double, kSegments + 1> make_quantiles() {
 
 }  // namespace
 
-// Interpolating between quantiles is right to 2e-5, and fills a large table several times faster than
-// redrawing does.
+// Interpolating between quantiles is right to 2e-5, and fills a large table several times faster
+// than redrawing does.
 double Random::truncated_normal() {
   static const std::array<double, kSegments + 1> kQuantiles = make_quantiles();
   const double position = uniform() * kSegments;

@@ -228,8 +228,8 @@ const std::vector<Key>& common_keys() {
 }
 
 std::vector<Key> keys_for(const ModelDefinition& model) {
-  std::vector<Key> keys = common_keys();
-  keys.insert(keys.end(), model.keys.begin(), model.keys.end());
+  std::vector<Key> keys = model.keys;
+  keys.insert(keys.end(), common_keys().begin(), common_keys().end());
   for (const std::string& other : Registry<ModelDefinition>::names()) {
     for (const Key& key : Registry<ModelDefinition>::find(other)->keys) {
       keys.push_back({.name = key.name, .role = kNoEffect});

@@ -11,7 +11,8 @@ namespace scull {
 /// Every key of the 2.x dialect that does not belong to a model.
 const std::vector<Key>& common_keys();
 
-/// The common keys and the model's own. Other models' keys are accepted without effect.
+/// The model's own keys, which may give a common one another default, and the common keys. Other
+/// models' keys are accepted without effect.
 std::vector<Key> keys_for(const ModelDefinition& model);
 
 /// The text of docs/config.md.

@@ -39,8 +39,8 @@ class Primitives {
       a = round(p.a, p.rows, p.depth, rounded_a_);
       b = round(p.b, p.depth, p.columns, rounded_b_);
     }
-    const Key key{p.rows, p.columns, p.depth, p.a.stride, p.b.stride, p.out_stride,
-                  p.a.transposed, p.b.transposed, p.accumulate, p.bfloat16};
+    const Key key{p.rows,       p.columns,      p.depth,        p.a.stride,   p.b.stride,
+                  p.out_stride, p.a.transposed, p.b.transposed, p.accumulate, p.bfloat16};
     auto found = prepared_.find(key);
     if (found == prepared_.end()) found = prepared_.emplace(key, prepare(p)).first;
     auto& [primitive, arguments] = found->second;
@@ -74,7 +74,8 @@ class Primitives {
   }
 
   static Memory::desc describe(const Matrix& matrix, int64_t rows, int64_t columns, bool bfloat16) {
-    return {{rows, columns}, bfloat16 ? Memory::data_type::bf16 : Memory::data_type::f32,
+    return {{rows, columns},
+            bfloat16 ? Memory::data_type::bf16 : Memory::data_type::f32,
             matrix.transposed ? Memory::dims{1, matrix.stride} : Memory::dims{matrix.stride, 1}};
   }
 
@@ -130,8 +131,9 @@ void multiply(const Product& product) {
   Product p = product;
   if (p.rows == 0 || p.columns == 0) return;
   const WithoutOpenMp single_thread;
-  // Primitives are slow on narrow products, and sgemm is near the peak on all others except those with
-  // a transposed `b`, where it falls a sixth short. Few rows do not repay compiling a primitive.
+  // Primitives are slow on narrow products, and sgemm is near the peak on all others except those
+  // with a transposed `b`, where it falls a sixth short. Few rows do not repay compiling a
+  // primitive.
   constexpr int64_t kFewRows = 64;
   constexpr int64_t kNarrow = 16;
   const bool is_narrow = p.columns < kNarrow || p.depth < kNarrow;

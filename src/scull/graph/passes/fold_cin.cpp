@@ -112,7 +112,8 @@ class Fold {
   /// gradient in x', and nothing has to flow back through P.
   Value cubic() const {
     const Value terms = by_pair(matmul(weights_[0], linear_coefficients(), {.b = true}));
-    const Value third = matmul(pair_products(scale_gradient(extended_, 0)), symmetrised(terms), {.b = true});
+    const Value third =
+        matmul(pair_products(scale_gradient(extended_, 0)), symmetrised(terms), {.b = true});
     return sum_per_row(scale_gradient(extended_, 3) * third);
   }
 

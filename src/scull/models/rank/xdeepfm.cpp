@@ -56,6 +56,11 @@ const Registration<ModelDefinition> kModel{{
          .help = "Applied to each CIN layer. With `relu` the layers cannot be folded, and training "
                  "is about ten times slower."},
         criteo::loss_epsilon_key(),
+        {.name = "hyper_parameters.optimizer.clip_by_norm",
+         .type = Key::Type::kReal,
+         .fallback = "10",
+         .help = "As for every model, but on by default: one row with huge numbers can otherwise "
+                 "stall Adam for hundreds of steps. PaddleRec does not clip, which is 0."},
     }),
     .build = build,
 }};
