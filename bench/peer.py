@@ -25,7 +25,7 @@ CHECKED_STEPS = 5
 
 ENVIRONMENT = {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": "", "TF_CPP_MIN_LOG_LEVEL": "2"}
 
-# By default glibc hands each large temporary back to the kernel, which costs some peers half their time.
+# By default glibc hands each large temporary back to the kernel, which slows most peers.
 KEEP_MEMORY = {
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(1 << 40),

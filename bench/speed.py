@@ -41,7 +41,7 @@ def starting_point(config: Path, data: Path, folder: Path) -> tuple[Path, float]
 
 def fastest_setting(framework: str, task: Task, first_loss: float, seconds: float) -> Peer:
     """Tries each setting, and the best of them also with the allocator's defaults."""
-    # Paddle's lazy Adam takes its bias correction from the next step, which shortens its first steps.
+    # Paddle's lazy Adam takes its bias correction from the next step, so it starts more slowly.
     tolerance = 1e-2 if framework == "paddle" else 1e-3
     rates: dict[Peer, float] = {}
 

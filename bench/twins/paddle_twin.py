@@ -69,7 +69,7 @@ class StaticTrainer:
         self.loss: Tensor = None
 
     def prepare(self, rows: Rows) -> Any:
-        feed = {"ids": rows.ids, "numbers": rows.numbers, "labels": rows.labels}
+        feed: dict[str, Any] = {"ids": rows.ids, "numbers": rows.numbers, "labels": rows.labels}
         if self.loss is None:
             inputs = (paddle.static.data(name, a.shape, str(a.dtype)) for name, a in feed.items())
             objective, self.loss = self.network.losses(*inputs)

@@ -151,6 +151,41 @@ TEST(RunFolder, OrdersCheckpointsByEpochAndStep) {
   EXPECT_THAT(names, ElementsAre("9", "epoch-10-step-95", "epoch-10-step-100", "10"));
 }
 
+TEST(RunFolder, PrunesOnlyWhatScullWrote) {
+  SmallRun run;
+  run.go();
+  for (const char* path : {"out/0/manifest.json", "out/epoch-0-step-1/manifest.json"})
+    run.files.put(path, "{}");
+  run.go();
+  EXPECT_THAT(run.files.list("out"), ElementsAre(".scull-lock", "0", "1", "epoch-0-step-1"));
+}
+
+TEST(SavedModel, StaysReadableWhenItsRunRemovesIt) {
+  SmallRun run;
+  run.go();
+  const SavedModel saved = open_saved_model(run.files, "out");
+  for (const std::string& name : run.files.list("out/1")) run.files.remove("out/1/" + name);
+  EXPECT_NO_THROW(saved.verify());
+}
+
+TEST(Train, SavesWorkThatTookTimeBeforeABadRowEndsIt) {
+  for (const double worth_saving : {0.0, 1e9}) {
+    SmallRun run;
+    run.files.put("data", small_rows(50) + "oops\n");
+    run.job = small_job(run.files, "fm");
+    EXPECT_THAT([&] { run.go({.seconds_worth_saving = worth_saving}); }, refuses("data:51"));
+    EXPECT_EQ(run.saved_steps(), worth_saving == 0 ? 2 : 0);
+    run.job = small_job(run.files, "fm", {"runner.max_bad_rows=1"});
+    EXPECT_EQ(run.go().rows, worth_saving == 0 ? 10 : 50);
+  }
+}
+
+TEST(Train, SaysThatFreshDoesNotResume) {
+  const std::atomic<bool> stop = true;
+  EXPECT_THAT([&] { SmallRun().go({true, &stop}); },
+              testing::ThrowsMessage<TransientError>(testing::HasSubstr("without --fresh")));
+}
+
 TEST(Train, StopsOnRequestAndLosesNoStep) {
   SmallRun undisturbed;
   undisturbed.go();

@@ -70,6 +70,9 @@ def test_predict_keeps_rows_in_order_and_text_as_text(trained):
     header, *rows = csv.reader(done.stdout.splitlines())
     assert header == ["note", "p"]
     assert [row[0] for row in rows] == ["007", 'a,"b"', "'=1+1", ""]
+    assert (
+        "\n=1+1," in scull("predict", "out", "-", "--keep", "note", "--verbatim", input=text).stdout
+    )
     Path("labelled.txt").write_text("".join(slot_lines(4)))
     assert [float(row[1]) for row in rows] == list(scores_of("out", "labelled.txt"))
 
@@ -82,6 +85,33 @@ def test_predict_never_leaves_half_a_file_or_replaces_its_input(trained):
     )
     assert Path("scores.csv").read_text() == "old"
     scull("predict", "out", "data.txt", "--out", "./data.txt", status=2)
+
+
+def test_predict_destroys_no_model_and_no_redirected_file(trained):
+    scull("predict", "out", "data.txt", "--out", "out/0/weights.safetensors", status=2)
+    Path("log.txt").write_text("earlier\n")
+    with open("log.txt", "a") as log:
+        command = [SCULL, "predict", "out", "data.txt", "--out", "/dev/stdout"]
+        subprocess.run(command, stdout=log, check=True)
+    assert Path("log.txt").read_text().startswith("earlier\nscore\n")
+
+
+def test_a_row_that_overflows_is_named(trained):
+    Path("huge.txt").write_text("click:1\nclick:1" + " dense_feature:1e37" * 3 + "\nclick:1\n")
+    assert (
+        "row 2 of the 3 rows up to huge.txt:3" in scull("eval", "out", "huge.txt", status=2).stderr
+    )
+
+
+def test_what_is_probably_a_mistake_gets_a_warning(trained):
+    Path("misspelt.txt").write_text(trained.data.read_text().replace(" 3:", " C3:"))
+    assert "never have the slots 3, but have 'C3'" in scull("eval", "out", "misspelt.txt").stderr
+    assert "model: was deepfm, is fm" in trained.run("infer", "model=fm").stderr
+    assert "WARNING - out/2" not in trained.run("infer").stderr
+    trained.config.write_text(trained.config.read_text()[:-1] + ', "model": "deepfm"}')
+    assert "'model' is given again" in trained.run("infer").stderr
+    Path("out/2/manifest.json").unlink()
+    assert "out/2 has no manifest.json" in scull("inspect", "out").stderr
 
 
 def test_data_may_be_a_folder_or_glob_of_compressed_parts(project):
@@ -167,6 +197,8 @@ def test_a_terminal_gets_a_bar(project):
         (["inspect", "."], "not a saved model"),
         (["generate", "csv", "--rows", "1", "--out", "g"], "criteo-slot"),
         (["bench"], "either"),
+        (["eval", "out", "data.txt", "--scores", ""], "empty"),
+        (["eval", "out", "data.txt", "data.txt"], "needs quotes"),
     ],
     ids=str,
 )

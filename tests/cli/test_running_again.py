@@ -86,6 +86,26 @@ def test_more_epochs_go_on_from_there(project):
     assert digest("out") == digest("calm") != digest("out/0")
 
 
+def test_fewer_epochs_give_that_epochs_model(project):
+    project.set_up(epochs=3).json("train")
+    assert project.json("run", "runner.epochs=1")["model"] == "out/0"
+
+
+def test_fresh_moves_nothing_unless_the_new_run_can_start(project):
+    project.set_up().json("train")
+    for initial in ("nowhere", "out"):
+        scull(*project.arguments("train", f"runner.model_init_path={initial}"), "--fresh", status=2)
+        assert project.checkpoints() == ["0"]
+
+
+def test_a_run_may_save_into_its_data_folder(project):
+    project.set_up(train_data_dir="out")
+    project.out.mkdir()
+    shutil.copy(project.data, project.out)
+    project.json("train")
+    assert project.json("train", "runner.epochs=2")["rows"] == 330
+
+
 def test_logging_inference_threads_and_paths_never_block_a_resume(project):
     project.set_up().json("train")
     shutil.copy(project.data, "moved.txt")

@@ -54,6 +54,12 @@ TEST(SlotFormat, NeedsNoLabelToPredictButSomeSlot) {
   EXPECT_THAT([&] { reading.of("feat_idx:3\n"); }, refuses("none of the model's slots"));
 }
 
+TEST(SlotFormat, RefusesDataWhoseSlotsAllHaveOtherNames) {
+  EXPECT_THAT([] { Reading().of("click:1 C1:3 C2:4\n"); },
+              refuses("data/a: ", "dense_feature, 1, 2", "'C1', 'C2'"));
+  EXPECT_THAT(Reading().of("click:1\n"), ElementsAre("1 | 0 0 | 0 0"));
+}
+
 // The first line of a file takes the careful path, and a line after a similar one the quick path.
 TEST(SlotFormat, QuickPathAgreesWithCarefulOneOnDamagedLines) {
   const std::string good = "click:1 note:abc dense_feature:0.125 dense_feature:-2e1 1:12345678 2:8";
@@ -143,6 +149,7 @@ TEST_F(CriteoRawRows, NameTheColumnOfEachFault) {
 TEST_F(CriteoRawRows, MayLackTheLabelColumnToPredictButNotInOneLineOnly) {
   reading.options.needs_label = false;
   EXPECT_EQ(reading.of(line.substr(2)), reading.of(line));
+  EXPECT_EQ(reading.of(line.substr(2) + "\n" + std::string(38, '\t') + "\n\t\n").size(), 2);
   EXPECT_THAT([&] { reading.of(line + "\n" + line.substr(2)); },
               refuses("data/a:2: ", "39 columns"));
 }

@@ -76,10 +76,18 @@ TEST_F(Dialect2, RefusesWhatThisVersionLacks) {
         "runner.fs_client.uri=x", "data.features=[{name: a}]"}) {
     EXPECT_THAT([&] { load({assignment}); }, refuses("this version of Scull")) << assignment;
   }
-  EXPECT_NO_THROW(load({"runner.use_fleet=false", "runner.worker_num=1", "runner.pipe_command=''",
-                        "runner.use_gpu=true"}));
+  EXPECT_NO_THROW(
+      load({"runner.use_fleet=false", "runner.worker_num=1", "runner.pipe_command=''",
+            "runner.use_gpu=true", "runner.early_stopping=false", "runner.fs_name=''"}));
   files.put("deepfm/config.yaml", "runner: [{name: a}]");
   EXPECT_THAT([&] { load(); }, refuses("1.8 dialect"));
+}
+
+TEST_F(Dialect2, RefusesTwoNamesOfAKeyThatDisagree) {
+  const std::string prefix = "hyper_parameters.optimizer.";
+  EXPECT_EQ(load({prefix + "adam_lazy_mode=false"}).optimizer.lazy, false);
+  EXPECT_THAT([&] { load({prefix + "adam_lazy_mode=false", prefix + "lazy_mode=true"}); },
+              refuses("contradicts"));
 }
 
 TEST_F(Dialect2, CountsThreadNumOnlyWithADataset) {

@@ -43,6 +43,12 @@ namespace {
   }
 }
 
+/// These name a descriptor that the shell opened, even where they are links to a regular file.
+bool names_a_descriptor(std::string_view path) {
+  return path == "/dev/stdout" || path == "/dev/stderr" || path.starts_with("/dev/fd/") ||
+         path.starts_with("/proc/self/fd/");
+}
+
 class LocalFile final : public ReadableFile, public WritableFile, public FileLock {
  public:
   LocalFile(std::string path, int flags, std::string_view action) : path_(std::move(path)) {
@@ -103,7 +109,8 @@ class LocalFile final : public ReadableFile, public WritableFile, public FileLoc
 class LocalFileSystem final : public FileSystem {
  public:
   std::optional<FileInfo> info(const std::string& path) override {
-    if (path == kStandardStream) return FileInfo{FileInfo::Kind::kStream};
+    if (path == kStandardStream || names_a_descriptor(path))
+      return FileInfo{FileInfo::Kind::kStream};
     struct stat status{};
     if (stat(path.c_str(), &status) != 0) {
       if (errno == ENOENT || errno == ENOTDIR) return std::nullopt;
@@ -138,7 +145,8 @@ class LocalFileSystem final : public FileSystem {
   }
 
   std::unique_ptr<WritableFile> create(const std::string& path) override {
-    return std::make_unique<LocalFile>(path, O_WRONLY | O_CREAT | O_TRUNC, "write");
+    return std::make_unique<LocalFile>(
+        path, O_WRONLY | (names_a_descriptor(path) ? O_APPEND : O_CREAT | O_TRUNC), "write");
   }
 
   void make_folder(const std::string& folder) override {

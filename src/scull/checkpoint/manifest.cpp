@@ -102,10 +102,14 @@ std::string serialize(const Manifest& manifest) {
   return body + seal(body);
 }
 
-Manifest parse_manifest(const std::string& text, const std::string& path) {
+bool is_sealed(std::string_view text) {
   const size_t seal_bytes = seal("").size();
-  const std::string_view body = std::string_view(text).substr(0, text.size() - seal_bytes);
-  if (text.size() < seal_bytes || !text.ends_with(seal(body))) {
+  return text.size() >= seal_bytes &&
+         text.ends_with(seal(text.substr(0, text.size() - seal_bytes)));
+}
+
+Manifest parse_manifest(const std::string& text, const std::string& path) {
+  if (!is_sealed(text)) {
     fail("{} is damaged, or was not written by Scull: its checksum is wrong", path);
   }
   try {

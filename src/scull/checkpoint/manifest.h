@@ -47,6 +47,9 @@ struct Manifest {
 /// The text ends with a checksum of everything before it.
 std::string serialize(const Manifest& manifest);
 
+/// Whether the text is, byte for byte, something that `serialize` wrote.
+bool is_sealed(std::string_view text);
+
 /// Throws an `InputError` that names `path` if the text is damaged or from a later format.
 Manifest parse_manifest(const std::string& text, const std::string& path);
 

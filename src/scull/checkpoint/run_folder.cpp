@@ -5,7 +5,6 @@
 #include "scull/base/error.h"
 #include "scull/base/log.h"
 #include "scull/base/text.h"
-#include "scull/checkpoint/saved_model.h"
 
 namespace scull {
 namespace {
@@ -49,13 +48,32 @@ std::string find_saved_model(FileSystem& file_system, const std::string& path) {
   if (!file_system.info(path)) fail("{}: there is no such saved model", path);
   if (has_manifest(file_system, path)) return path;
   const std::vector<CheckpointId> ids = list_checkpoints(file_system, path);
-  if (!ids.empty()) return join_path(path, ids.back().name());
+  if (!ids.empty()) {
+    const std::string next = join_path(path, std::to_string(ids.back().epoch + 1));
+    if (file_system.info(next) && !has_manifest(file_system, next))
+      log::warn("{} has no {} and is passed over", next, kManifestFile);
+    return join_path(path, ids.back().name());
+  }
   if (path.ends_with(".pdparams") || holds_paddle_weights(file_system, path) ||
       holds_paddle_weights(file_system, join_path(path, "0"))) {
     fail("{} holds Paddle's weights, which this version of Scull cannot import", path);
   }
   fail("{} is not a saved model: neither it nor an epoch's folder in it has a {}", path,
        kManifestFile);
+}
+
+SavedModel open_saved_model(FileSystem& file_system, const std::string& path) {
+  // A live run removes a checkpoint once it has a newer one. Open files outlast that, so only the
+  // moment of opening can be unlucky.
+  while (true) {
+    const std::string folder = find_saved_model(file_system, path);
+    try {
+      SavedModel saved(file_system, folder);
+      if (file_system.info(folder)) return saved;
+    } catch (const InputError&) {
+      if (file_system.info(folder)) throw;
+    }
+  }
 }
 
 RunFolder::RunFolder(FileSystem& file_system, std::string folder)
@@ -126,7 +144,8 @@ void RunFolder::prune(int64_t keep) {
 }
 
 void RunFolder::remove_checkpoint(const CheckpointId& id) {
-  if (!std::ranges::all_of(file_system_.list(path_of(id)), is_saved_model_file)) {
+  if (!std::ranges::all_of(file_system_.list(path_of(id)), is_saved_model_file) ||
+      !is_sealed(file_system_.read_all(join_path(path_of(id), kManifestFile)))) {
     log::warn("{} is kept, since it holds files that Scull did not write", path_of(id));
     return;
   }

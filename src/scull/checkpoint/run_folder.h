@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "scull/base/file_system.h"
+#include "scull/checkpoint/saved_model.h"
 
 namespace scull {
 
@@ -31,6 +32,9 @@ std::vector<CheckpointId> list_checkpoints(FileSystem& file_system, const std::s
 
 /// `path` itself if it is a saved model, or else the newest one in it. Throws if there is none.
 std::string find_saved_model(FileSystem& file_system, const std::string& path);
+
+/// Finds and opens it, also while a run is writing to the folder.
+SavedModel open_saved_model(FileSystem& file_system, const std::string& path);
 
 /// The right to write to a run's folder, which one process holds at a time. Whenever that process
 /// dies, each checkpoint is either whole or absent. Nothing that Scull did not write is touched.

@@ -77,12 +77,12 @@ PartChecksums write_safetensors(FileSystem& file_system, const std::string& path
 }
 
 SafetensorsReader::SafetensorsReader(FileSystem& file_system, std::string path,
-                                     const PartChecksums* expected)
-    : path_(std::move(path)), expected_(expected), file_(file_system.open(path_)) {
+                                     std::optional<PartChecksums> expected)
+    : path_(std::move(path)), expected_(std::move(expected)), file_(file_system.open(path_)) {
   const int64_t file_bytes = file_system.info(path_).value_or(FileInfo()).size;
-  if (expected != nullptr && file_bytes != expected->file_bytes) {
+  if (expected_ && file_bytes != expected_->file_bytes) {
     fail("{} is damaged: it has {} bytes, and was saved with {}", path_, file_bytes,
-         expected->file_bytes);
+         expected_->file_bytes);
   }
   std::string header(kSizeBytes, '\0');
   file_->read(header);
@@ -93,7 +93,7 @@ SafetensorsReader::SafetensorsReader(FileSystem& file_system, std::string path,
   }
   header.resize(kSizeBytes + json_bytes);
   file_->read(std::span(header).subspan(kSizeBytes));
-  if (expected != nullptr && Checksum::of(header) != expected->header) {
+  if (expected_ && Checksum::of(header) != expected_->header) {
     fail("{} is damaged: the checksum of its header is wrong", path_);
   }
   try {
@@ -139,7 +139,7 @@ void SafetensorsReader::read(const std::string& name, const RowSink& sink) {
     checksum.add({bytes.data(), bytes.size()});
     sink(rows, bytes.data());
   });
-  if (expected_ == nullptr) return;
+  if (!expected_) return;
   const auto saved = expected_->tensors.find(name);
   if (saved == expected_->tensors.end() || saved->second != checksum.hex()) {
     fail("{} is damaged: the checksum of the tensor {} is wrong", path_, quote(name));

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -40,8 +41,9 @@ PartChecksums write_safetensors(FileSystem& file_system, const std::string& path
 /// Every fault in the file is an `InputError` that names it.
 class SafetensorsReader {
  public:
-  /// With `expected`, which must outlive the reader, everything that is read is also verified.
-  SafetensorsReader(FileSystem& file_system, std::string path, const PartChecksums* expected);
+  /// With `expected`, everything that is read is also verified.
+  SafetensorsReader(FileSystem& file_system, std::string path,
+                    std::optional<PartChecksums> expected);
 
   const std::string& path() const { return path_; }
   const std::map<std::string, TensorInfo>& tensors() const { return tensors_; }
@@ -53,7 +55,7 @@ class SafetensorsReader {
   void parse_header(const std::string& header, int64_t file_bytes);
 
   std::string path_;
-  const PartChecksums* expected_;
+  std::optional<PartChecksums> expected_;
   std::unique_ptr<ReadableFile> file_;
   std::map<std::string, TensorInfo> tensors_;
   std::map<std::string, int64_t> offsets_;

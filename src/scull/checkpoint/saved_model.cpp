@@ -43,7 +43,7 @@ void check_same_tensors(const SafetensorsReader& reader, const std::vector<Tenso
   }
 }
 
-void load_tensors(SafetensorsReader reader, Store& store, bool optimizer_state) {
+void load_tensors(SafetensorsReader& reader, Store& store, bool optimizer_state) {
   const std::vector<TensorInfo> wanted = tensors_of(store, optimizer_state);
   check_same_tensors(reader, wanted);
   Buffer converted;
@@ -92,23 +92,26 @@ void write_saved_model(FileSystem& file_system, const std::string& folder, Manif
   file_system.sync_folder(folder);
 }
 
-SavedModel::SavedModel(FileSystem& file_system, std::string folder)
-    : file_system_(file_system), folder_(std::move(folder)) {
+SavedModel::SavedModel(FileSystem& file_system, std::string folder) : folder_(std::move(folder)) {
   const std::string path = join_path(folder_, kManifestFile);
   manifest_ = parse_manifest(file_system.read_all(path), path);
+  for (const auto& [name, checksums] : manifest_.parts) {
+    const std::string part_path = join_path(folder_, name);
+    if (file_system.info(part_path)) parts_.try_emplace(name, file_system, part_path, checksums);
+  }
 }
 
-SafetensorsReader SavedModel::open_part(std::string_view name) const {
-  const auto part = manifest_.parts.find(std::string(name));
-  if (part == manifest_.parts.end()) fail("{} was saved without {}", folder_, name);
-  return {file_system_, join_path(folder_, name), &part->second};
+SafetensorsReader& SavedModel::part(std::string_view name) const {
+  const auto found = parts_.find(name);
+  if (found == parts_.end()) fail("{} is missing", join_path(folder_, name));
+  return found->second;
 }
 
 std::string SavedModel::digest() const {
-  const auto part = manifest_.parts.find(std::string(kWeightsFile));
-  if (part == manifest_.parts.end()) fail("{} was saved without {}", folder_, kWeightsFile);
+  const auto weights = manifest_.parts.find(std::string(kWeightsFile));
+  if (weights == manifest_.parts.end()) fail("{} was saved without {}", folder_, kWeightsFile);
   std::string description;
-  for (const auto& [name, checksum] : part->second.tensors) {
+  for (const auto& [name, checksum] : weights->second.tensors) {
     description += fmt::format("{} {} {}\n", name,
                                to_string(manifest_.model.graph.weight(name).shape), checksum);
   }
@@ -116,23 +119,23 @@ std::string SavedModel::digest() const {
 }
 
 void SavedModel::verify() const {
-  for (const auto& part : manifest_.parts) {
-    SafetensorsReader reader = open_part(part.first);
+  for (const auto& listed : manifest_.parts) {
+    SafetensorsReader& reader = part(listed.first);
     for (const auto& tensor : reader.tensors())
       reader.read(tensor.first, [](Range, const void*) {});
   }
 }
 
 void SavedModel::load_weights(Store& store) const {
-  load_tensors(open_part(kWeightsFile), store, false);
+  load_tensors(part(kWeightsFile), store, false);
 }
 
 void SavedModel::load_optimizer_state(Store& store) const {
-  load_tensors(open_part(kOptimizerFile), store, true);
+  load_tensors(part(kOptimizerFile), store, true);
 }
 
 std::vector<int64_t> SavedModel::metric_counters() const {
-  SafetensorsReader reader = open_part(kMetricsFile);
+  SafetensorsReader& reader = part(kMetricsFile);
   const auto tensor = reader.tensors().find(kCountersTensor);
   if (tensor == reader.tensors().end() || tensor->second.dtype != DType::kInt64) {
     fail("{} has no counters", reader.path());
@@ -145,7 +148,8 @@ std::vector<int64_t> SavedModel::metric_counters() const {
 }
 
 void load_weights_file(FileSystem& file_system, const std::string& path, Store& store) {
-  load_tensors({file_system, path, nullptr}, store, false);
+  SafetensorsReader reader(file_system, path, std::nullopt);
+  load_tensors(reader, store, false);
 }
 
 }  // namespace scull

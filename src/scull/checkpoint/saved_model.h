@@ -21,7 +21,7 @@ void write_saved_model(FileSystem& file_system, const std::string& folder, Manif
                        const Store& store, const std::vector<int64_t>& metric_counters);
 
 /// One saved folder. Whatever is read from it is verified, and damage is an `InputError` that names
-/// the file and, where it can, the tensor.
+/// the file and, where it can, the tensor. One thread at a time may use it.
 class SavedModel {
  public:
   SavedModel(FileSystem& file_system, std::string folder);
@@ -41,11 +41,12 @@ class SavedModel {
   std::vector<int64_t> metric_counters() const;
 
  private:
-  SafetensorsReader open_part(std::string_view name) const;
+  SafetensorsReader& part(std::string_view name) const;
 
-  FileSystem& file_system_;
   std::string folder_;
   Manifest manifest_;
+  // The parts that exist, opened at once. Reading moves their position in the file.
+  mutable std::map<std::string, SafetensorsReader, std::less<>> parts_;
 };
 
 /// As `SavedModel::load_weights`, from a safetensors file that anything may have written.

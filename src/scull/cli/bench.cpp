@@ -36,7 +36,7 @@ void bench_training(const Arguments& arguments) {
 void bench_scoring(const Arguments& arguments) {
   FileSystem& file_system = local_file_system();
   const ScoringOptions options = scoring_options("", arguments.overrides);
-  const SavedModel saved(file_system, find_saved_model(file_system, arguments.model));
+  const SavedModel saved = open_saved_model(file_system, arguments.model);
   Context context(file_system, options.runtime);
   const std::vector<int64_t> sizes{1, 100, options.data.batch_size};
   Json result{{"model", saved.folder()}, {"threads", options.runtime.threads}};

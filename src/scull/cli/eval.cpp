@@ -12,7 +12,7 @@ void eval(const Arguments& arguments) {
   }
   FileSystem& file_system = local_file_system();
   const ScoringOptions options = scoring_options(arguments.data, arguments.overrides);
-  const SavedModel saved(file_system, find_saved_model(file_system, arguments.model));
+  const SavedModel saved = open_saved_model(file_system, arguments.model);
   Context context(file_system, options.runtime);
   const Report report = arguments.scores.empty()
                             ? evaluate(context, saved, options.data)

@@ -3,6 +3,7 @@
 #include "scull/cli/commands.h"
 #include "scull/cli/output.h"
 #include "scull/engine/scorer.h"
+#include "scull/job/dialect2.h"
 
 namespace scull::cli {
 namespace {
@@ -59,9 +60,9 @@ std::string outline(const Json& value, const std::string& indent) {
 
 void inspect(const Arguments& arguments) {
   FileSystem& file_system = local_file_system();
-  const SavedModel saved(file_system, find_saved_model(file_system, arguments.model));
+  const SavedModel saved = open_saved_model(file_system, arguments.model);
   saved.verify();
-  Context context(file_system, {});
+  Context context(file_system, scoring_options("", arguments.overrides).runtime);
   Scorer(context, saved, 1, /*with_loss=*/false).check_probe();
   if (arguments.json) return print_json(describe(saved));
   print_text("All checksums and probe scores are right.\n" + outline(describe(saved), ""));

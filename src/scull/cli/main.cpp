@@ -47,8 +47,15 @@ class CommandLine {
              quote(argv[1]));
       }
     }
+    // An unset shell variable must not pass for an option that was left out.
+    if (std::any_of(argv + 1, argv + argc,
+                    [](const char* argument) { return *argument == '\0'; })) {
+      fail("one of the arguments is empty");
+    }
     try {
       app_.parse(argc, argv);
+    } catch (const CLI::ExtrasError& error) {
+      fail("{}. See --help; a glob for DATA needs quotes", error.what());
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? 0 : kWrongInput;
     }
@@ -119,6 +126,8 @@ class CommandLine {
         .add_option("--scores", arguments_.scores, "Measure these scores instead of the model's")
         ->type_name("FILE");
     PredictOptions& options = arguments_.predict;
+    predicting.add_flag("--verbatim", options.verbatim,
+                        "Do not defuse cells that look like formulas");
     predicting.add_option("--keep", options.keep, "Copy these columns in front of the score")
         ->type_name("COLUMN");
     predicting.add_option("--score-name", options.score_name, "The score's header")
@@ -139,8 +148,8 @@ class CommandLine {
     app.add_option("--out", arguments_.out, "The folder to write into")
         ->required()
         ->type_name("DIR");
-    app.add_option("--seed", arguments_.seed,
-                   "Another seed gives other rows with the same pattern");
+    app.add_option("--seed", arguments_.seed, "Another seed gives other rows with the same pattern")
+        ->check(CLI::NonNegativeNumber);
   }
 
   void add_bench() {

@@ -17,8 +17,12 @@ class StopOnSignal {
  public:
   StopOnSignal() {
     struct sigaction action{};
-    action.sa_handler = [](int) { stop_requested = true; };
-    action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+    action.sa_handler = [](int number) {
+      if (!stop_requested.exchange(true)) return;
+      (void)std::signal(number, SIG_DFL);
+      (void)std::raise(number);
+    };
+    action.sa_flags = SA_RESTART;
     sigaction(SIGINT, &action, &interrupt_);
     sigaction(SIGTERM, &action, &terminate_);
   }

@@ -15,6 +15,8 @@ namespace {
 using Kind = ConfigNode::Kind;
 using Type = Key::Type;
 
+constexpr std::string_view kFalseWords = "false no off 0";
+
 bool is_one_of(std::string_view word, std::string_view words) {
   const std::vector<std::string_view> all = split(words, ' ');
   return std::ranges::find(all, word) != all.end();
@@ -69,13 +71,17 @@ int64_t integer_in_range(const Key& key, const ConfigNode& node) {
 
 Setting parse_setting(const Key& key, const ConfigNode& node) {
   if (node.kind == Kind::kNull) return {};
-  if (key.type == Type::kAny) return node.kind == Kind::kScalar ? node.text : node.describe();
+  if (key.type == Type::kAny) {
+    if (node.kind != Kind::kScalar) return node.describe();
+    const bool is_off = node.text.empty() || is_one_of(to_lower(node.text), kFalseWords);
+    return is_off ? Setting(false) : node.text;
+  }
   if (node.kind != (key.type == Type::kIntegers ? Kind::kList : Kind::kScalar)) reject(key, node);
-  const std::string word = to_lower(trim(node.text));
+  std::string word = to_lower(trim(node.text));
   switch (key.type) {
     case Type::kFlag:
       if (is_one_of(word, "true yes on 1")) return true;
-      if (is_one_of(word, "false no off 0")) return false;
+      if (is_one_of(word, kFalseWords)) return false;
       reject(key, node);
     case Type::kInteger:
       return integer_in_range(key, node);

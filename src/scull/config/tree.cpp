@@ -3,8 +3,10 @@
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
+#include <map>
 
 #include "scull/base/error.h"
+#include "scull/base/log.h"
 #include "scull/base/text.h"
 
 namespace scull {
@@ -41,6 +43,7 @@ class Converter {
       for (const YAML::Node& item : yaml) node.children.push_back(convert(item, depth + 1));
     } else if (yaml.IsMap()) {
       node.kind = Kind::kMap;
+      std::map<std::string, std::string> origins;
       for (const auto& entry : yaml) {
         ConfigNode child = convert(entry.second, depth + 1);
         child.key = entry.first.Scalar();
@@ -48,6 +51,11 @@ class Converter {
         if (child.key == "<<") {
           merge(node, child);
         } else {
+          // The last one counts, as in PaddleRec. For a section that drops all of the earlier one.
+          if (const auto [old, is_new] = origins.emplace(child.key, child.origin); !is_new) {
+            log::warn("{}: {} is given again, so what {} says is dropped", child.origin,
+                      quote(child.key), old->second);
+          }
           set_child(node, std::move(child));
         }
       }

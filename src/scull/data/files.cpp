@@ -15,7 +15,8 @@ namespace {
 bool is_litter(std::string_view name) {
   if (!name.starts_with('.')) return name == "_SUCCESS";
   return name == ".DS_Store" || name.starts_with("._") || name.starts_with(".git") ||
-         name.ends_with(".crc") || name.ends_with(".swp") || name.ends_with(".draft");
+         name.starts_with(".scull-") || name.ends_with(".crc") || name.ends_with(".swp") ||
+         name.ends_with(".draft");
 }
 
 void add_folder(FileSystem& file_system, const std::string& folder, std::vector<DataFile>& files) {

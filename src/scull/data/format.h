@@ -34,9 +34,16 @@ class RowParser {
   /// Says which file the next lines come from, by its first line that is not blank.
   virtual void enter_file(std::string_view /*first_line*/) {}
 
+  /// Whether a line of nothing but blanks and tabs is a row all the same.
+  virtual bool is_row_of_empty_cells(std::string_view /*line*/) const { return false; }
+
   /// Writes row number `batch.rows`, for which there is room, or throws `BadRow`. The line is not
   /// blank. It is followed in memory by its line end and `kLinePadding` readable bytes.
   virtual void parse(std::string_view line, Batch& batch) = 0;
+
+  /// Judges the good lines so far as a sample of the data. Throws an `InputError` if they are meant
+  /// for another model, and warns if they look misspelt.
+  virtual void check_sample(const std::string& /*path*/) const {}
 
   /// A column of a line that `parse` accepted, as typed. Throws `BadRow` if there can be no such
   /// column.

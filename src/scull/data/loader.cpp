@@ -51,7 +51,7 @@ bool Loader::next(Batch& batch) {
 
 std::optional<double> Loader::fraction_done() const {
   if (total_bytes_ == 0) return std::nullopt;
-  return std::min(1.0, bytes_done_ / static_cast<double>(total_bytes_));
+  return std::min(1.0, static_cast<double>(bytes_done_) / static_cast<double>(total_bytes_));
 }
 
 bool Loader::parse_more() {
@@ -63,6 +63,10 @@ bool Loader::parse_more() {
   team_.run([this](Share share) {
     if (std::cmp_less(share.index, parsed_chunks_)) parse(chunks_[share.index]);
   });
+  if (parsed_chunks_ > 0 && position_.file == 0 && position_.line == 0 &&
+      chunks_[0].rows.rows > 0) {
+    chunks_[0].parser->check_sample(options_.files[chunks_[0].block.file].path);
+  }
   return parsed_chunks_ > 0;
 }
 
@@ -83,7 +87,7 @@ void Loader::parse(Chunk& chunk) const {
     while (line.ends_with('\r')) line.remove_suffix(1);
     try {
       if (line.size() > kLongestLine) throw BadRow(too_long());
-      if (trim(line).empty()) continue;
+      if (trim(line).empty() && !chunk.parser->is_row_of_empty_cells(line)) continue;
       rows.make_room(rows.rows + 1);
       chunk.parser->parse(line, rows);
       for (int64_t column = 0; column < rows.kept_width; ++column) {
@@ -116,8 +120,7 @@ void Loader::take_rows(Batch& batch) {
   reject_up_to(line);
   position_.line = lines_before_chunk_ + line;
   const Range bytes = chunk.block.disk_bytes;
-  bytes_done_ =
-      static_cast<double>(bytes.begin + bytes.size() * line / std::max<int64_t>(chunk.lines, 1));
+  bytes_done_ = bytes.begin + bytes.size() * line / std::max<int64_t>(chunk.lines, 1);
   if (is_full) return;
 
   if (!chunk.block.damage.empty()) {

@@ -85,7 +85,7 @@ class Loader {
   int64_t next_row_ = 0;
   size_t next_bad_line_ = 0;
   int64_t lines_before_chunk_ = 0;
-  double bytes_done_ = 0;
+  int64_t bytes_done_ = 0;
   DataPosition position_;
 };
 

@@ -4,8 +4,10 @@
 
 #include "scull/base/log.h"
 #include "scull/base/output_file.h"
+#include "scull/base/text.h"
 #include "scull/checkpoint/run_folder.h"
 #include "scull/engine/evaluate.h"
+#include "scull/engine/resume.h"
 #include "scull/engine/score_file.h"
 
 namespace scull {
@@ -43,6 +45,9 @@ std::vector<std::string> choose_models(FileSystem& file_system, const InferJob& 
                                        const std::string& just_trained) {
   constexpr std::string_view kKeys =
       "runner.infer_load_path, infer_start_epoch and infer_end_epoch";
+  const bool is_same_run = !just_trained.empty() && canonical_path(job.models_folder) ==
+                                                        parent_path(canonical_path(just_trained));
+  if (is_same_run && !job.first_epoch && !job.end_epoch) return {just_trained};
   std::string missing;
   std::vector<std::string> folders = named_models(file_system, job, missing);
   if (!missing.empty() && just_trained.empty()) {
@@ -68,8 +73,13 @@ std::vector<Report> infer(Context& context, const InferJob& job, const std::stri
   std::vector<Report> reports;
   std::vector<float> last_scores;
   for (const std::string& folder : choose_models(context.file_system, job, just_trained)) {
-    reports.push_back(
-        evaluate(context, SavedModel(context.file_system, folder), job.data, &last_scores));
+    const SavedModel saved(context.file_system, folder);
+    if (const auto changes = changed_settings(saved.manifest().settings, job.model_settings);
+        !changes.empty()) {
+      log::warn("{} is scored as it was saved, which is not the model in the config: {}", folder,
+                join(changes, "; "));
+    }
+    reports.push_back(evaluate(context, saved, job.data, &last_scores));
   }
   if (!job.last_scores_path.empty()) {
     OutputFile file(context.file_system, job.last_scores_path);

@@ -14,14 +14,18 @@
 namespace scull {
 namespace {
 
-void check_output_is_no_input(const std::string& out, const SavedModel& saved,
-                              const std::vector<DataFile>& files) {
+void check_output_destroys_nothing(FileSystem& file_system, const std::string& out,
+                                   const std::vector<DataFile>& files) {
   if (out == kStandardStream) return;
   const std::string target = canonical_path(out);
-  bool is_input = parent_path(target) == canonical_path(saved.folder()) &&
-                  is_saved_model_file(base_name(target));
-  for (const DataFile& file : files) is_input = is_input || canonical_path(file.path) == target;
-  if (is_input) fail("--out {} is a file that this command reads. Choose another name", out);
+  if (is_saved_model_file(base_name(target)) &&
+      file_system.info(join_path(parent_path(target), kManifestFile))) {
+    fail("--out {} is part of a saved model. Choose another name", out);
+  }
+  for (const DataFile& file : files) {
+    if (canonical_path(file.path) == target)
+      fail("--out {} is a file that this command reads. Choose another name", out);
+  }
 }
 
 }  // namespace
@@ -34,13 +38,14 @@ Report predict(Context& context, const SavedModel& saved, const DataPass& data,
   loading.needs_label = false;
   loading.max_bad_rows = 0;
   loading.keep = options.keep;
-  check_output_is_no_input(options.out, saved, loading.files);
+  check_output_destroys_nothing(context.file_system, options.out, loading.files);
   Scorer scorer(context, saved, data.batch_size, /*with_loss=*/false);
   Feed feed(context.file_system, context.team, loading, scorer.table_groups());
 
   OutputFile out(context.file_system, options.out);
-  for (const std::string& column : options.keep) out.write(csv_cell(column) + ",");
-  out.write(csv_cell(options.score_name) + "\n");
+  for (const std::string& column : options.keep)
+    out.write(csv_cell(column, options.verbatim) + ",");
+  out.write(csv_cell(options.score_name, options.verbatim) + "\n");
   // A bar would be drawn across scores that go to the same terminal.
   std::optional<Progress> progress;
   if (options.out != kStandardStream)
@@ -55,7 +60,7 @@ Report predict(Context& context, const SavedModel& saved, const DataPass& data,
     for (const float score : scorer.score(*indexed, loading.files).scores) {
       for (size_t column = 0; column < options.keep.size(); ++column, ++cell) {
         if (!cell->empty()) ever_filled[column] = true;
-        lines += csv_cell(*cell) + ",";
+        lines += csv_cell(*cell, options.verbatim) + ",";
       }
       fmt::format_to(std::back_inserter(lines), "{}\n", score);
     }

@@ -13,6 +13,8 @@ struct PredictOptions {
   /// Columns of the data to copy in front of the score.
   std::vector<std::string> keep;
   std::string score_name = "score";
+  /// Leave cells that look like formulas as they are.
+  bool verbatim = false;
   std::string out{kStandardStream};
 };
 

@@ -8,30 +8,33 @@ namespace scull {
 namespace {
 
 std::vector<std::string> differences(const Manifest& saved, const Manifest& wanted) {
-  std::vector<std::string> lines;
-  // A key that only one side has is another model's, or newer than the checkpoint.
-  for (const auto& [key, value] : wanted.settings) {
-    const auto old = saved.settings.find(key);
-    if (old == saved.settings.end() || old->second == value) continue;
-    lines.push_back(fmt::format("{}: was {}, is {}", key, old->second, value));
-  }
-  if (saved.data.size() != wanted.data.size()) {
-    lines.push_back(fmt::format("the training data: was {} files, is {}", saved.data.size(),
-                                wanted.data.size()));
-    return lines;
-  }
+  std::vector<std::string> lines = changed_settings(saved.settings, wanted.settings);
   const auto [was, is] = std::ranges::mismatch(
       saved.data, wanted.data,
       [](const auto& a, const auto& b) { return a.size == b.size && a.checksum == b.checksum; });
-  if (was != saved.data.end()) {
-    lines.push_back(fmt::format(
-        "the training data: was {} ({} bytes, checksum {}), is {} ({} bytes, checksum {})",
-        was->name, was->size, was->checksum, is->name, is->size, is->checksum));
-  }
+  if (was == saved.data.end() && is == wanted.data.end()) return lines;
+  const auto describe = [](auto file, const std::vector<FileFingerprint>& files) -> std::string {
+    if (file == files.end()) return "nothing";
+    return fmt::format("{} ({} bytes, checksum {})", file->name, file->size, file->checksum);
+  };
+  lines.push_back(fmt::format("the training data: was {}, is {}, as file number {}",
+                              describe(was, saved.data), describe(is, wanted.data),
+                              was - saved.data.begin() + 1));
   return lines;
 }
 
 }  // namespace
+
+std::vector<std::string> changed_settings(const std::map<std::string, std::string>& saved,
+                                          const std::map<std::string, std::string>& wanted) {
+  std::vector<std::string> lines;
+  for (const auto& [key, value] : wanted) {
+    const auto old = saved.find(key);
+    if (old == saved.end() || old->second == value) continue;
+    lines.push_back(fmt::format("{}: was {}, is {}", key, old->second, value));
+  }
+  return lines;
+}
 
 std::optional<SavedModel> find_resume_point(FileSystem& file_system, const RunFolder& folder,
                                             const Manifest& wanted) {

@@ -35,11 +35,11 @@ DataFile one_file(FileSystem& file_system, const std::string& path) {
 
 }  // namespace
 
-std::string csv_cell(std::string_view text) {
+std::string csv_cell(std::string_view text, bool verbatim) {
   const auto is_number = [](std::string_view word) { return parse_real(word).has_value(); };
   const bool is_formula =
       trim(text).find_first_of("=+-@") == 0 && !std::ranges::all_of(split(text, ' '), is_number);
-  std::string cell = (is_formula ? "'" : "") + std::string(text);
+  std::string cell = (is_formula && !verbatim ? "'" : "") + std::string(text);
   if (cell.find_first_of(",;\"\t\r\n") == std::string::npos) return cell;
   std::string quoted = "\"";
   for (const char c : cell) quoted.append(c == '"' ? 2 : 1, c);

@@ -11,9 +11,9 @@
 /// Scores on disk.
 namespace scull {
 
-/// A user's text as one CSV cell. Text that a spreadsheet would run as a formula gets an apostrophe
-/// in front; numbers stay as typed.
-std::string csv_cell(std::string_view text);
+/// A user's text as one CSV cell. Unless `verbatim`, text that a spreadsheet would run as a formula
+/// gets an apostrophe in front; numbers stay as typed.
+std::string csv_cell(std::string_view text, bool verbatim = false);
 
 /// The bytes of a NumPy `.npy` file that holds the scores as a column.
 std::string npy_bytes(std::span<const float> scores);

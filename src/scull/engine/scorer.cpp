@@ -32,13 +32,13 @@ Scorer::Scorer(Context& context, const SavedModel& saved, int64_t batch_size, bo
 
 BatchResult Scorer::score(const IndexedBatch& indexed, const std::vector<DataFile>& files) {
   const BatchResult result = plan_.run(indexed);
-  if (!result.is_finite()) {
-    fail<Error>(
-        "{}: a score or loss is not finite, in the batch that ends at {}. Look for huge "
-        "numbers in those rows",
-        saved_.folder(), describe(indexed.position, files));
-  }
-  return result;
+  if (result.is_finite()) return result;
+  const auto row =
+      std::ranges::find_if(result.scores, [](float score) { return std::isnan(score); });
+  const std::string which =
+      row == result.scores.end() ? "one" : fmt::format("row {}", row - result.scores.begin() + 1);
+  fail("{} of the {} rows up to {} overflows the model {}. Look for huge numbers there", which,
+       result.scores.size(), describe(indexed.position, files), saved_.folder());
 }
 
 void Scorer::check_probe() const {
@@ -90,7 +90,7 @@ LoaderOptions loader_options(FileSystem& file_system, const Manifest& manifest,
 }
 
 std::string describe(const DataPosition& position, const std::vector<DataFile>& files) {
-  if (files.empty()) return "its last row";
+  if (files.empty()) return "the end";
   return fmt::format("{}:{}", files[position.file].path, position.line);
 }
 

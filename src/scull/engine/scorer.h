@@ -17,7 +17,7 @@ class Scorer {
 
   const std::vector<TableGroup>& table_groups() const { return store_->table_groups(); }
 
-  /// Throws if a score is not a number.
+  /// Throws an `InputError` if a score or loss is not finite. `files` only serve its message.
   BatchResult score(const IndexedBatch& indexed, const std::vector<DataFile>& files = {});
 
   /// Throws an `InputError` unless the saved probe rows get their saved scores.

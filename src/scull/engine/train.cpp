@@ -46,7 +46,7 @@ class Trainer {
     } else if (path.ends_with(".safetensors")) {
       load_weights_file(file_system, path, *store_);
     } else {
-      SavedModel(file_system, find_saved_model(file_system, path)).load_weights(*store_);
+      open_saved_model(file_system, path).load_weights(*store_);
     }
   }
 
@@ -54,6 +54,7 @@ class Trainer {
     saved.load_weights(*store_);
     saved.load_optimizer_state(*store_);
     state_.progress = saved.manifest().progress;
+    saved_steps_ = state_.progress.steps;
     state_.probe = saved.manifest().probe;
     if (state_.progress.epoch_steps > 0) metrics_.restore(saved.metric_counters());
     log::info("resuming from {}, in epoch {} after step {}", saved.folder(),
@@ -81,7 +82,7 @@ class Trainer {
               store_->table_groups());
     Progress progress({fmt::format("epoch: {}", at.epochs_done), job_.data.print_interval,
                        job_.epochs - at.epochs_done - 1, &metrics_});
-    while (const IndexedBatch* indexed = feed.next()) {
+    while (const IndexedBatch* indexed = next_batch(feed)) {
       progress.batch_read();
       const double loss_sum = train_on(*indexed);
       progress.batch_done(
@@ -97,6 +98,21 @@ class Trainer {
     at = {.epochs_done = at.epochs_done + 1, .steps = at.steps, .rows = at.rows};
     save({.epoch = at.epochs_done - 1}, {});
     metrics_ = BinaryMetrics(BinaryMetrics::Auc::kHistogram);
+  }
+
+  /// Bad data ends the run, but `runner.max_bad_rows` may let it go on, so work that took time is
+  /// saved. Less than that is dropped: the usual cure is to mend the data, and a checkpoint would
+  /// then be in the way.
+  const IndexedBatch* next_batch(Feed& feed) {
+    try {
+      return feed.next();
+    } catch (const Error&) {
+      const TrainingProgress& at = state_.progress;
+      if (at.steps > saved_steps_ && since_save_.seconds() >= options_.seconds_worth_saving) {
+        save({at.epochs_done, at.steps}, metrics_.counters());
+      }
+      throw;
+    }
   }
 
   double train_on(const IndexedBatch& indexed) {
@@ -127,8 +143,10 @@ class Trainer {
         (policy.every_seconds > 0 && since_save_.seconds() >= policy.every_seconds)) {
       save({at.epochs_done, at.steps}, metrics_.counters());
     }
-    if (must_stop)
-      fail<TransientError>("stopped on request. The same command resumes from {}", report_.model);
+    if (must_stop) {
+      fail<TransientError>("stopped on request. The same command{} resumes from {}",
+                           options_.fresh ? " without --fresh" : "", report_.model);
+    }
   }
 
   void save(const CheckpointId& id, const std::vector<int64_t>& metric_counters) {
@@ -145,6 +163,7 @@ class Trainer {
     log::info("saved {}", report_.model);
     folder_.prune(job_.checkpoints.keep);
     since_save_.restart();
+    saved_steps_ = state_.progress.steps;
   }
 
   Context& context_;
@@ -157,6 +176,7 @@ class Trainer {
   TrainStep step_;
   BinaryMetrics metrics_{BinaryMetrics::Auc::kHistogram};
   Stopwatch since_save_;
+  int64_t saved_steps_ = 0;
   Report report_;
 };
 
@@ -184,6 +204,21 @@ void check_initial_weights_stay(const TrainJob& job, const RunFolder& folder) {
   }
 }
 
+/// The folder may have gone further than the job asks.
+Report finished_report(FileSystem& file_system, const TrainJob& job, const RunFolder& folder,
+                       const SavedModel& newest) {
+  log::info("nothing to train: this run is already finished, with {} epochs in {}",
+            newest.manifest().progress.epochs_done, job.checkpoints.folder);
+  const CheckpointId last{.epoch = job.epochs - 1};
+  if (std::ranges::count(folder.checkpoints(), last) == 0) {
+    log::warn("{} is not kept, so the later {} stands for it", folder.path_of(last),
+              newest.folder());
+    return {.model = newest.folder(), .metrics = newest.manifest().metrics};
+  }
+  const SavedModel asked(file_system, folder.path_of(last));
+  return {.model = asked.folder(), .metrics = asked.manifest().metrics};
+}
+
 }  // namespace
 
 Report train(Context& context, const TrainJob& job, const TrainOptions& options) {
@@ -197,21 +232,15 @@ Report train(Context& context, const TrainJob& job, const TrainOptions& options)
                  .data = fingerprint(file_system, files),
                  .probe = Batch(job.model.schema)};
 
-  if (options.fresh && !folder.checkpoints().empty()) {
-    folder.check_names_are_free(0, job.epochs);
-    check_initial_weights_stay(job, folder);
-    log::info("moved the earlier run to {}", folder.move_aside());
-  }
-  const std::optional<SavedModel> saved = find_resume_point(file_system, folder, state);
+  const std::optional<SavedModel> saved =
+      options.fresh ? std::nullopt : find_resume_point(file_system, folder, state);
   const int64_t epochs_done = saved ? saved->manifest().progress.epochs_done : 0;
   if (saved)
     folder.prune(job.checkpoints.keep);  // A kill may have come between saving and pruning.
   if (saved && epochs_done >= job.epochs) {
-    log::info("nothing to train: this run is already finished, with {} epochs in {}", epochs_done,
-              job.checkpoints.folder);
-    return {.seconds = stopwatch.seconds(),
-            .model = saved->folder(),
-            .metrics = saved->manifest().metrics};
+    Report report = finished_report(file_system, job, folder, *saved);
+    report.seconds = stopwatch.seconds();
+    return report;
   }
   folder.check_names_are_free(epochs_done, job.epochs);
 
@@ -220,6 +249,11 @@ Report train(Context& context, const TrainJob& job, const TrainOptions& options)
     trainer.resume(*saved);
   } else {
     trainer.start_anew();
+  }
+  // Only now that the new run is known to start.
+  if (options.fresh && !folder.checkpoints().empty()) {
+    check_initial_weights_stay(job, folder);
+    log::info("moved the earlier run to {}", folder.move_aside());
   }
   Report report = trainer.run();
   report.seconds = stopwatch.seconds();

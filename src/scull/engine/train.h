@@ -12,6 +12,8 @@ struct TrainOptions {
   bool fresh = false;
   /// When this turns true, the run saves after its current step and throws a `TransientError`.
   const std::atomic<bool>* stop = nullptr;
+  /// When the data turns out bad, this much unsaved work is saved first.
+  double seconds_worth_saving = 30;
 };
 
 /// Trains to the job's last epoch, from the output folder's newest checkpoint if it has one. With

@@ -93,7 +93,10 @@ Optimizer read_optimizer(const Settings& settings) {
     optimizer.epsilon = settings.real(key);
   }
   for (const std::string& key : {optimizer_key("adam_lazy_mode"), optimizer_key("lazy_mode")}) {
-    if (settings.has(key)) optimizer.lazy = settings.flag(key);
+    if (!settings.has(key)) continue;
+    if (optimizer.lazy == !settings.flag(key))
+      fail("{} contradicts adam_lazy_mode. Keep one of them", settings.where(key));
+    optimizer.lazy = settings.flag(key);
   }
   return optimizer;
 }
@@ -140,14 +143,20 @@ TrainJob read_train(const Settings& settings, const ConfigFolder& folder,
   return job;
 }
 
-InferJob read_infer(const Settings& settings, const ConfigFolder& folder, std::string_view model) {
+InferJob read_infer(const Settings& settings, const ConfigFolder& folder,
+                    const ModelDefinition& model) {
   const bool has_folder = settings.has("runner.infer_load_path");
   InferJob job{.data = read_pass(settings, folder.data_path(settings, "runner.test_data_dir"),
-                                 folder.reader(settings, "runner.infer_reader_path", model),
+                                 folder.reader(settings, "runner.infer_reader_path", model.name),
                                  "runner.infer_batch_size"),
                .models_folder = local_path(
                    settings, has_folder ? "runner.infer_load_path" : "runner.model_save_path"),
                .last_scores_path = settings.flag("runner.use_save_data") ? "result.npy" : ""};
+  job.model_settings = settings.resolved(Key::Role::kShapesWeights);
+  std::erase_if(job.model_settings, [&](const auto& entry) {
+    return std::ranges::count(model.keys, entry.first, &Key::name) == 0;
+  });
+  job.model_settings["model"] = model.name;
   constexpr std::string_view kFirst = "runner.infer_start_epoch";
   constexpr std::string_view kEnd = "runner.infer_end_epoch";
   if (settings.has(kFirst)) job.first_epoch = settings.integer(kFirst);
@@ -178,7 +187,7 @@ Job load_job(FileSystem& file_system, const JobRequest& request, const StockFile
   if (request.infer && request.train && !settings.has("runner.test_data_dir")) {
     log::info("runner.test_data_dir is not set, so nothing is scored after training");
   } else if (request.infer) {
-    job.infer = read_infer(settings, folder, model.name);
+    job.infer = read_infer(settings, folder, model);
   }
   return job;
 }

@@ -71,6 +71,8 @@ struct InferJob {
   /// The epochs to score, the end excluded. With neither, the best saved model.
   std::optional<int64_t> first_epoch;
   std::optional<int64_t> end_epoch;
+  /// The model's name and own keys as the config has them, to notice a saved model that differs.
+  std::map<std::string, std::string> model_settings;
   /// Where to write the last batch's scores for NumPy; empty for nowhere.
   std::string last_scores_path;
 };

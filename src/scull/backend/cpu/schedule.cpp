@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "scull/graph/ops/sources.h"
 
@@ -48,9 +49,9 @@ void gather_strip_nodes(const Graph& graph, const std::vector<NodeId>& owner,
     after_wide[id] = before_wide[id] ||
                      std::ranges::any_of(inputs, [&](NodeId in) { return after_wide[owner[in]]; });
   }
-  for (auto id = stage.nodes.rbegin(); id != stage.nodes.rend(); ++id) {
-    if (!before_wide[*id]) continue;
-    for (const NodeId input : graph.node(*id).inputs) before_wide[owner[input]] = true;
+  for (const NodeId id : std::views::reverse(stage.nodes)) {
+    if (!before_wide[id]) continue;
+    for (const NodeId input : graph.node(id).inputs) before_wide[owner[input]] = true;
   }
   const auto rest =
       std::ranges::stable_partition(stage.nodes, [&](NodeId id) { return !after_wide[id]; });

@@ -38,6 +38,10 @@ class RawParser final : public RowParser {
     first_column_ = !needs_label_ && std::ranges::count(first_line, '\t') == kColumns - 2 ? 1 : 0;
   }
 
+  bool is_row_of_empty_cells(std::string_view line) const override {
+    return !needs_label_ && std::ranges::count(line, '\t') == kColumns - 2;
+  }
+
   void parse(std::string_view line, Batch& batch) override {
     split_cells(line);
     batch.columns[0].numbers[batch.rows] = needs_label_ ? parse_label(cells_[0], names_[0]) : 0;

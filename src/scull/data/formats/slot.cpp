@@ -9,6 +9,7 @@
 #include <cstring>
 #include <map>
 
+#include "scull/base/log.h"
 #include "scull/base/text.h"
 #include "scull/data/formats/values.h"
 
@@ -52,7 +53,10 @@ std::string_view next_token(std::string_view& rest) {
 class SlotParser final : public RowParser {
  public:
   SlotParser(const Schema& schema, bool needs_label)
-      : schema_(schema), needs_label_(needs_label), counts_(schema.slots.size()) {
+      : schema_(schema),
+        needs_label_(needs_label),
+        counts_(schema.slots.size()),
+        ever_seen_(schema.slots.size()) {
     for (size_t slot = 0; slot < schema_.slots.size(); ++slot) {
       slots_by_name_[schema_.slots[slot].name] = slot;
     }
@@ -70,6 +74,22 @@ class SlotParser final : public RowParser {
     if (knows_order_ && parse_quickly(line, batch)) return;
     knows_order_ = false;
     parse_carefully(line, batch);
+  }
+
+  // An absent slot is padded and an unknown one skipped, so a misspelt name would pass in silence.
+  void check_sample(const std::string& path) const override {
+    std::vector<std::string> absent;
+    for (size_t slot = 0; slot < ever_seen_.size(); ++slot) {
+      if (!ever_seen_[slot] && schema_.slots[slot].field != kLabelField)
+        absent.push_back(schema_.slots[slot].name);
+    }
+    if (absent.empty() || unknown_names_.empty()) return;
+    const bool has_none = absent.size() + 1 == schema_.slots.size();
+    const std::string message = fmt::format(
+        "{}: the first lines never have the slots {}, but have {}, which the model does not read",
+        path, join(absent), join(unknown_names_));
+    if (has_none) fail("{}. Rename the slots, or check the model", message);
+    log::warn("{}", message);
   }
 
   std::string cell(std::string_view line, std::string_view column) const override {
@@ -165,7 +185,8 @@ class SlotParser final : public RowParser {
 
   void store(std::string_view name, std::string_view value, Batch& batch, Expected& expected) {
     const auto found = slots_by_name_.find(name);
-    if (found == slots_by_name_.end()) return;
+    if (found == slots_by_name_.end()) return note_unknown(name);
+    ever_seen_[found->second] = true;
     const Slot& slot = schema_.slots[found->second];
     const Field& field = schema_.fields[slot.field];
     const int64_t count = counts_[found->second]++;
@@ -184,6 +205,14 @@ class SlotParser final : public RowParser {
       column.numbers[position] = parse_label(value, name);
     } else {
       column.numbers[position] = static_cast<float>(parse_number(value, name));
+    }
+  }
+
+  void note_unknown(std::string_view name) {
+    constexpr size_t kMostNames = 5;
+    if (unknown_names_.size() == kMostNames) return;
+    if (std::string shown = quote(name); std::ranges::count(unknown_names_, shown) == 0) {
+      unknown_names_.push_back(std::move(shown));
     }
   }
 
@@ -208,6 +237,8 @@ class SlotParser final : public RowParser {
   bool needs_label_;
   std::map<std::string_view, size_t> slots_by_name_;
   std::vector<int64_t> counts_;
+  std::vector<bool> ever_seen_;
+  std::vector<std::string> unknown_names_;
   std::vector<Expected> order_;
   bool knows_order_ = false;
 };
