@@ -41,6 +41,10 @@ TEST(Settings, ReadValuesAsPaddleRecWritesThem) {
   EXPECT_TRUE(settings.warnings().empty());
 }
 
+TEST(Settings, TakeACarriageReturnAloneAsALineEnd) {
+  EXPECT_EQ(settings_of("# note\rrun:\r  epochs: 2\r").integer("run.epochs"), 2);
+}
+
 TEST(Settings, FollowAnchorsAndMerges) {
   const Settings settings =
       settings_of("base: &b {epochs: 3, rate: 1}\nrun:\n  rate: 2\n  <<: *b\n");

@@ -129,6 +129,8 @@ TEST(Loader, NeverTakesACutArchiveForAShortOne) {
 
 TEST(Loader, SaysWhatAForeignFileIs) {
   EXPECT_THAT([] { Reading().of("\xFF\xFEx"); }, refuses("data/a:1: ", "UTF-16"));
+  EXPECT_THAT([] { Reading().of(numbered_rows(0, 3, "\r")); },
+              refuses("data/a:1: ", "return alone"));
   EXPECT_THAT([] { Reading().of("PAR1abcd"); }, refuses("data/a:1: ", "Parquet"));
   Reading reading;
   reading.files.make_folder("data");

@@ -7,6 +7,7 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
+#include <memory>
 
 namespace scull {
 namespace {
@@ -77,7 +78,7 @@ std::optional<double> parse_real(std::string_view text) {
   text = without_plus(text);
   double value = 0;
   const char* end = text.data() + text.size();
-  const auto result = fast_float::from_chars(text.data(), end, value);
+  const auto result = fast_float::from_chars(std::to_address(text.begin()), end, value);
   if (result.ec == std::errc::invalid_argument || result.ptr != end) return std::nullopt;
   return value;
 }
@@ -86,7 +87,7 @@ std::optional<int64_t> parse_integer(std::string_view text) {
   text = without_plus(text);
   int64_t value = 0;
   const char* end = text.data() + text.size();
-  const auto result = std::from_chars(text.data(), end, value);
+  const auto result = std::from_chars(std::to_address(text.begin()), end, value);
   if (result.ec != std::errc() || result.ptr != end) return std::nullopt;
   return value;
 }

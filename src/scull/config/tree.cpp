@@ -118,7 +118,9 @@ std::string ConfigNode::describe() const {
   return kind == Kind::kList ? "a list" : "a section";
 }
 
-ConfigNode parse_yaml(const std::string& text, const std::string& file) {
+ConfigNode parse_yaml(std::string text, const std::string& file) {
+  // YAML lets a carriage return alone end a line, and yaml-cpp does not.
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   Converter converter(file);
   try {
     std::vector<YAML::Node> documents = YAML::LoadAll(text);

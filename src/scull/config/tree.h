@@ -27,7 +27,7 @@ struct ConfigNode {
 };
 
 /// Reads YAML as PaddleRec does: a repeated key keeps its last value, and `<<` merges.
-ConfigNode parse_yaml(const std::string& text, const std::string& file);
+ConfigNode parse_yaml(std::string text, const std::string& file);
 
 /// Applies `dotted.key=value`, where the value is YAML. An item of a list is addressed by its
 /// `name`.

@@ -79,9 +79,13 @@ void BlockReader::read_lines(TextBlock& block) {
 
 void BlockReader::check_start(TextBlock& block) {
   const std::string_view start = block.text.empty() ? unfinished_line_ : block.text;
-  if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) {
+  const bool is_wide = start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF");
+  const bool has_bare_returns = trim(start).find('\n') == std::string_view::npos &&
+                                trim(start).find('\r') != std::string_view::npos;
+  if (is_wide || has_bare_returns) {
+    block.damage = is_wide ? "this file is in UTF-16 or UTF-32. Save it as UTF-8"
+                           : "its lines end with a carriage return alone. Save it with LF or CRLF";
     block.text = {};
-    block.damage = "this file is in UTF-16 or UTF-32. Save it as UTF-8";
     unfinished_line_.clear();
     at_end_ = true;
   } else if (block.text.starts_with(kUtf8Bom)) {
