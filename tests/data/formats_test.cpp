@@ -62,7 +62,8 @@ TEST(SlotFormat, RefusesDataWhoseSlotsAllHaveOtherNames) {
 
 // The first line of a file takes the careful path, and a line after a similar one the quick path.
 TEST(SlotFormat, QuickPathAgreesWithCarefulOneOnDamagedLines) {
-  const std::string good = "click:1 note:abc dense_feature:0.125 dense_feature:-2e1 1:12345678 2:8";
+  const std::string good =
+      "click:1 note:abc dense_feature:0.12345678901234 dense_feature:-2e1 1:12345678 2:8";
   constexpr std::string_view kAlphabet = "0123456789 :.-+e\tx\r\xff";
   const Schema schema = Reading().options.schema;
   const auto parse_last = [&](const std::vector<std::string>& lines) {

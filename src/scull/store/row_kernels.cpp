@@ -21,7 +21,7 @@ namespace {
 using Rule = Optimizer::Rule;
 
 // Far enough ahead to cover a trip to main memory.
-constexpr size_t kPrefetchRows = 24;
+constexpr size_t kPrefetchRows = 48;
 
 /// An `Update`, worked out once into the numbers that the inner loop needs.
 template <typename T>
@@ -136,6 +136,10 @@ void read_rows(const RowLayout<T>& layout, std::span<const uint64_t> ids, T* out
 template <typename T>
 void copy_rows(const T* from, int64_t from_stride, int64_t rows, int64_t width, T* to,
                int64_t to_stride) {
+  if (width == 1) {
+    for (int64_t row = 0; row < rows; ++row) to[row * to_stride] = from[row * from_stride];
+    return;
+  }
   for (int64_t row = 0; row < rows; ++row) {
     copy_elements(from + row * from_stride, width, to + row * to_stride);
   }

@@ -132,6 +132,10 @@ void sum(const Loops& loops, const Strided& x, bool accumulate, float* out) {
 
 void copy_rows(const float* from, int64_t from_stride, int64_t rows, int64_t width, float* to,
                int64_t to_stride) {
+  if (width == 1) {
+    for (int64_t row = 0; row < rows; ++row) to[row * to_stride] = from[row * from_stride];
+    return;
+  }
   for (int64_t row = 0; row < rows; ++row) {
     copy_elements(from + row * from_stride, width, to + row * to_stride);
   }
