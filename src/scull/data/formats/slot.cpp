@@ -40,7 +40,7 @@ int read_digits(const char* at, uint64_t& value) {
 }
 
 /// Reads a number, and returns its end or null. The usual short `0.125` is a quotient of two exact
-/// doubles, which rounds as the library would, in half its time.
+/// doubles, which rounds as the library would, with less work.
 const char* read_number(const char* at, const char* end, double& number) {
   static constexpr std::array<uint64_t, 9> kPowers{1,      10,      100,      1000,     10000,
                                                    100000, 1000000, 10000000, 100000000};
