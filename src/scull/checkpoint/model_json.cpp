@@ -25,7 +25,7 @@ namespace {
 
 // In the order of their enumerations.
 constexpr std::array kFieldKinds{"label", "ids", "numbers"};
-constexpr std::array kWeightKinds{"dense", "bias", "table"};
+constexpr std::array kWeightKinds{"dense", "bias", "table", "state"};
 constexpr std::array kInitializers{"constant", "uniform", "normal", "truncated_normal"};
 constexpr std::array kAttributeTypes{"integer", "real", "text", "integers", "shape"};
 

@@ -41,6 +41,8 @@ std::string describe_type(const Key& key) {
       return fmt::format("one of {}", fmt::join(split(key.choices, ' '), ", "));
     case Type::kIntegers:
       return "a list of whole numbers " + describe_range(key);
+    case Type::kTexts:
+      return "text, or a list of texts";
     case Type::kAny:
       break;
   }
@@ -67,6 +69,17 @@ int64_t integer_in_range(const Key& key, const ConfigNode& node) {
   return static_cast<int64_t>(number);
 }
 
+std::vector<std::string> texts_of(const Key& key, const ConfigNode& node) {
+  if (node.kind == Kind::kScalar) return {node.text};
+  if (node.kind != Kind::kList) reject(key, node);
+  std::vector<std::string> texts;
+  for (const ConfigNode& item : node.children) {
+    if (item.kind != Kind::kScalar) reject(key, item);
+    texts.push_back(item.text);
+  }
+  return texts;
+}
+
 }  // namespace
 
 Setting parse_setting(const Key& key, const ConfigNode& node) {
@@ -76,6 +89,7 @@ Setting parse_setting(const Key& key, const ConfigNode& node) {
     const bool is_off = node.text.empty() || is_one_of(to_lower(node.text), kFalseWords);
     return is_off ? Setting(false) : node.text;
   }
+  if (key.type == Type::kTexts) return texts_of(key, node);
   if (node.kind != (key.type == Type::kIntegers ? Kind::kList : Kind::kScalar)) reject(key, node);
   std::string word = to_lower(trim(node.text));
   switch (key.type) {
@@ -106,7 +120,8 @@ std::string to_string(const Setting& setting) {
       []<typename T>(const T& value) -> std::string {
         if constexpr (std::is_same_v<T, std::monostate>) {
           return "unset";
-        } else if constexpr (std::is_same_v<T, std::vector<int64_t>>) {
+        } else if constexpr (std::is_same_v<T, std::vector<int64_t>> ||
+                             std::is_same_v<T, std::vector<std::string>>) {
           return fmt::format("[{}]", fmt::join(value, ", "));
         } else {
           return fmt::format("{}", value);

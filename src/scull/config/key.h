@@ -13,7 +13,7 @@ namespace scull {
 /// One config key, declared once. Parsing, checks, the comparison with an earlier run and the
 /// reference page all come from this.
 struct Key {
-  enum class Type : uint8_t { kFlag, kInteger, kReal, kText, kChoice, kIntegers, kAny };
+  enum class Type : uint8_t { kFlag, kInteger, kReal, kText, kChoice, kIntegers, kTexts, kAny };
   enum class Role : uint8_t {
     kShapesWeights,  // A run cannot resume under another value.
     kOperational,    // Free to change between a run and its resumption.
@@ -36,8 +36,8 @@ struct Key {
 };
 
 /// `std::monostate` is a key without a value.
-using Setting =
-    std::variant<std::monostate, bool, int64_t, double, std::string, std::vector<int64_t>>;
+using Setting = std::variant<std::monostate, bool, int64_t, double, std::string,
+                             std::vector<int64_t>, std::vector<std::string>>;
 
 /// Throws an `InputError` with the node's origin if the type or range is wrong.
 Setting parse_setting(const Key& key, const ConfigNode& node);

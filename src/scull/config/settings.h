@@ -35,6 +35,10 @@ class Settings {
     return get<std::vector<int64_t>>(name);
   }
 
+  const std::vector<std::string>& texts(std::string_view name) const {
+    return get<std::vector<std::string>>(name);
+  }
+
   /// Every key of that role with its value as text.
   std::map<std::string, std::string> resolved(Key::Role role) const;
 

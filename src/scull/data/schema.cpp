@@ -18,10 +18,51 @@ std::vector<Field> label_ids_numbers(int64_t ids, uint64_t id_count, int64_t num
 
 }  // namespace
 
-size_t Schema::field_index(std::string_view name) const {
+const Label& Schema::label() const {
+  static const Label kClick;
+  return features ? features->label : kClick;
+}
+
+int64_t Schema::score_width() const {
+  return label().task == Task::kMulticlass ? std::max<int64_t>(std::ssize(label().classes), 2) : 1;
+}
+
+std::optional<size_t> Schema::find_field(std::string_view name) const {
   const auto found = std::ranges::find(fields, name, &Field::name);
-  if (found == fields.end()) fail("the schema has no field named '{}'", name);
+  if (found == fields.end()) return std::nullopt;
   return found - fields.begin();
+}
+
+size_t Schema::field_index(std::string_view name) const {
+  const std::optional<size_t> index = find_field(name);
+  if (!index) fail("the schema has no field named '{}'", name);
+  return *index;
+}
+
+Schema schema_of(FeatureSet features) {
+  using Kind = Field::Kind;
+  Schema schema;
+  const auto add = [&](const std::string& slot, Field field) {
+    schema.slots.push_back({slot, schema.fields.size(), 0, field.width});
+    schema.fields.push_back(std::move(field));
+  };
+  const Label& label = features.label;
+  add(label.column, {"label", Kind::kLabel});
+  if (!label.weight_column.empty()) add(label.weight_column, {std::string(kWeightField)});
+  if (!label.time_column.empty()) add(label.time_column, {std::string(kTimeField), Kind::kIds});
+  for (const Feature& feature : features.features) {
+    const int64_t width = std::max<int64_t>(feature.width, 1);
+    if (!feature.has_ids()) {
+      add(feature.name, {feature.field(), Kind::kNumbers, width});
+      continue;
+    }
+    const Vocabulary& vocabulary = features.vocabulary_of(feature);
+    const auto id_count = static_cast<uint64_t>(vocabulary.grows() ? 0 : vocabulary.rows());
+    add(feature.name, {feature.field(), Kind::kIds, width, id_count});
+    if (feature.is_list()) add(feature.name, {feature.factors_field(), Kind::kNumbers, width});
+  }
+  schema.features = std::move(features);
+  return schema;
 }
 
 Schema criteo_slot_schema(int64_t id_slots, uint64_t id_count, int64_t numbers) {

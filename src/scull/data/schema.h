@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+#include "scull/data/features.h"
 
 namespace scull {
 
@@ -14,7 +16,7 @@ struct Field {
   std::string name;
   Kind kind = Kind::kNumbers;
   int64_t width = 1;
-  /// For ids: all of them are below this.
+  /// For ids: all of them are below this. 0 allows any.
   uint64_t id_count = 0;
 
   bool operator==(const Field&) const = default;
@@ -34,6 +36,14 @@ struct Slot {
 struct Schema {
   std::vector<Field> fields;
   std::vector<Slot> slots;
+  /// Set where the rows are encoded from a user's columns.
+  std::optional<FeatureSet> features;
+
+  /// Without features, that of a click model.
+  const Label& label() const;
+  /// The numbers that a row is scored with: one, or one per class.
+  int64_t score_width() const;
+  std::optional<size_t> find_field(std::string_view name) const;
 
   /// Throws an `InputError` if there is no such field.
   size_t field_index(std::string_view name) const;
@@ -42,6 +52,15 @@ struct Schema {
 };
 
 inline constexpr size_t kLabelField = 0;
+/// The names of the fields that a schema has if its label names such columns. A time is held as an
+/// id that sorts as the time does.
+inline constexpr std::string_view kWeightField = "weight";
+inline constexpr std::string_view kTimeField = "time";
+
+/// The label, weight and time, and then each feature's fields. Each field is one slot, which is
+/// named after its feature, so the two slots of a list have one name. A width that is not fitted
+/// yet counts as 1.
+Schema schema_of(FeatureSet features);
 
 /// Fields `label`, `ids` and `numbers`, from the slots `click`, `1` to `id_slots`, and
 /// `dense_feature`.

@@ -77,10 +77,14 @@ BatchResult ModelPlan::run(const IndexedBatch& indexed) {
   }
   plan_->run();
 
-  scores_.resize(rows);
-  convert_reals(plan_->output("score"), store_.dtype(), scores_.data(), DType::kFloat32, rows);
+  scores_.resize(rows * schema_.score_width());
+  convert_reals(plan_->output("score"), store_.dtype(), scores_.data(), DType::kFloat32,
+                std::ssize(scores_));
   BatchResult result{scores_};
   if (const void* losses = plan_->output("loss")) {
+    losses_.resize(rows);
+    convert_reals(losses, store_.dtype(), losses_.data(), DType::kFloat32, rows);
+    result.losses = losses_;
     result.loss_sum = with_real_type(store_.dtype(), [&]<typename T>(T) {
       return std::accumulate(static_cast<const T*>(losses), static_cast<const T*>(losses) + rows,
                              0.0);

@@ -13,7 +13,10 @@ namespace scull {
 
 /// What a model made of one batch. Valid until its next batch.
 struct BatchResult {
+  /// `Schema::score_width` for each row.
   std::span<const float> scores;
+  /// One per row, not weighted. Empty if the plan has no loss.
+  std::span<const float> losses;
   /// The sum of the rows' losses; 0 if the plan has no loss.
   double loss_sum = 0;
 
@@ -49,6 +52,7 @@ class ModelPlan {
   std::vector<Pulled> pulled_;
   std::vector<std::vector<double>> widened_;  // Per field, in float64 only.
   std::vector<float> scores_;
+  std::vector<float> losses_;
   std::unique_ptr<Plan> plan_;
 };
 

@@ -18,7 +18,8 @@ Graph training_graph(const Model& model) {
   return graph;
 }
 
-TrainStep::TrainStep(Context& context, const Model& model, Store& store, int64_t batch_size)
+TrainStep::TrainStep(Context& context, const Model& model, Store& store, int64_t batch_size,
+                     uint64_t /*seed*/)
     : store_(store),
       sums_loss_(model.sums_loss),
       plan_(context, model, store, training_graph(model), batch_size,

@@ -14,7 +14,9 @@ Graph training_graph(const Model& model);
 /// One step of training: pull, forward and backward, push. Once warm it allocates nothing.
 class TrainStep {
  public:
-  TrainStep(Context& context, const Model& model, Store& store, int64_t batch_size);
+  /// `seed` decides what dropout drops.
+  TrainStep(Context& context, const Model& model, Store& store, int64_t batch_size,
+            uint64_t seed = 0);
 
   /// Takes step number `step`, counted from 1. Returns the scores from before the update; or
   /// nothing, with the weights untouched, if the loss or a gradient is not finite.

@@ -32,12 +32,26 @@ struct Penalty {
   bool operator==(const Penalty&) const = default;
 };
 
-/// A trained array, as a model declares it.
+/// The rules of a table that is keyed by any 64-bit id and gets its rows as training meets them.
+/// Ids without a row share the table's row for unseen ids.
+struct Growth {
+  /// An id gets a row once it has occurred this often within one epoch.
+  int64_t min_count = 1;
+  /// A row that this many steps have not read is evicted. 0 is never.
+  int64_t max_idle_steps = 0;
+  /// The most memory that rows, optimiser state, index and counts may take. 0 is no limit.
+  int64_t max_bytes = 0;
+
+  bool operator==(const Growth&) const = default;
+};
+
+/// An array of a model, as the model declares it.
 struct Weight {
   enum class Kind : uint8_t {
     kDense,
     kBias,   // Dense, and never penalised.
     kTable,  // [rows, width]; a plan sees only the rows that a batch looks up.
+    kState,  // Dense, and set by each training step instead of being trained.
   };
 
   std::string name;
@@ -47,6 +61,8 @@ struct Weight {
   Penalty penalty;
   /// For a table: the id that reads as zeros and is never trained.
   std::optional<uint64_t> padding_id;
+  /// For a hashed table, whose shape is [1, width] however many rows it has.
+  std::optional<Growth> growth;
 };
 
 }  // namespace scull

@@ -10,13 +10,11 @@
 #include "scull/base/text.h"
 #include "scull/job/config_folder.h"
 #include "scull/job/keys.h"
+#include "scull/job/optimizer_config.h"
+#include "scull/job/supervision_config.h"
 
 namespace scull {
 namespace {
-
-std::string optimizer_key(std::string_view name) {
-  return fmt::format("hyper_parameters.optimizer.{}", name);
-}
 
 ConfigNode read_config(FileSystem& file_system, const JobRequest& request) {
   const std::string& path = request.config_path;
@@ -75,39 +73,8 @@ DataPass read_pass(const Settings& settings, std::string path, ReaderChoice read
           .reader = std::move(reader),
           .batch_size = settings.integer(batch_key),
           .max_bad_rows = settings.integer("runner.max_bad_rows"),
-          .print_interval = has_interval ? settings.integer("runner.print_interval") : 0};
-}
-
-Optimizer read_optimizer(const Settings& settings) {
-  Optimizer optimizer{.learning_rate = settings.real(optimizer_key("learning_rate")),
-                      .beta1 = settings.real(optimizer_key("beta1")),
-                      .beta2 = settings.real(optimizer_key("beta2")),
-                      .clip_norm = settings.real(optimizer_key("clip_by_norm"))};
-  const std::string& rule = settings.text(optimizer_key("class"));
-  if (rule == "sgd") optimizer.rule = Optimizer::Rule::kSgd;
-  if (rule == "adagrad") {
-    optimizer.rule = Optimizer::Rule::kAdagrad;
-    optimizer.epsilon = 1e-6;
-  }
-  if (const std::string key = optimizer_key("epsilon"); settings.has(key)) {
-    optimizer.epsilon = settings.real(key);
-  }
-  for (const std::string& key : {optimizer_key("adam_lazy_mode"), optimizer_key("lazy_mode")}) {
-    if (!settings.has(key)) continue;
-    if (optimizer.lazy == !settings.flag(key))
-      fail("{} contradicts adam_lazy_mode. Keep one of them", settings.where(key));
-    optimizer.lazy = settings.flag(key);
-  }
-  return optimizer;
-}
-
-void override_penalties(const Settings& settings, Graph& graph) {
-  for (Weight& weight : graph.weights()) {
-    if (weight.kind == Weight::Kind::kBias) continue;
-    const std::string prefix = optimizer_key(weight.kind == Weight::Kind::kTable ? "table_" : "");
-    if (settings.has(prefix + "l1")) weight.penalty.l1 = settings.real(prefix + "l1");
-    if (settings.has(prefix + "l2")) weight.penalty.l2 = settings.real(prefix + "l2");
-  }
+          .print_interval = has_interval ? settings.integer("runner.print_interval") : 0,
+          .breakdown = read_breakdown(settings)};
 }
 
 TrainJob read_train(const Settings& settings, const ConfigFolder& folder,
@@ -130,6 +97,10 @@ TrainJob read_train(const Settings& settings, const ConfigFolder& folder,
   if (settings.has("runner.model_init_path")) {
     job.initial_weights = local_path(settings, "runner.model_init_path");
   }
+  if (settings.has("runner.valid_data_dir")) {
+    job.validation_data.path = folder.data_path(settings, "runner.valid_data_dir");
+  }
+  job.supervision = read_supervision(settings, job.validation_data.exists());
   definition.build(settings, job.model);
   override_penalties(settings, job.model.graph);
 
@@ -194,15 +165,10 @@ Job load_job(FileSystem& file_system, const JobRequest& request, const StockFile
 
 ScoringOptions scoring_options(const std::string& data_path,
                                const std::vector<std::string>& overrides) {
-  constexpr std::array<std::string_view, 9> kRelevant{"data.format",
-                                                      "data.hash",
-                                                      "data.hash_buckets",
-                                                      "runner.device",
-                                                      "runner.infer_batch_size",
-                                                      "runner.max_bad_rows",
-                                                      "runner.print_interval",
-                                                      "runner.precision",
-                                                      "runner.threads"};
+  constexpr std::array<std::string_view, 11> kRelevant{
+      "data.format",           "data.group",       "runner.metrics_by",       "data.hash",
+      "data.hash_buckets",     "runner.device",    "runner.infer_batch_size", "runner.max_bad_rows",
+      "runner.print_interval", "runner.precision", "runner.threads"};
   ConfigNode root;
   for (const std::string& assignment : overrides) apply_override(root, assignment);
   const Settings settings(root, common_keys());

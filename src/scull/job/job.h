@@ -7,6 +7,7 @@
 
 #include "scull/backend/plan.h"
 #include "scull/data/format.h"
+#include "scull/job/supervision_config.h"
 #include "scull/models/model.h"
 #include "scull/store/optimizer.h"
 
@@ -41,6 +42,15 @@ struct DataPass {
   int64_t max_bad_rows = 0;
   /// Log a line every this many batches; 0 for every few seconds.
   int64_t print_interval = 0;
+  Breakdown breakdown;
+};
+
+/// Rows to validate on: files of their own, or rows that are held out of the training files.
+struct ValidationData {
+  std::string path;
+  double fraction = 0;
+
+  bool exists() const { return !path.empty() || fraction > 0; }
 };
 
 struct CheckpointPolicy {
@@ -61,6 +71,8 @@ struct TrainJob {
   /// A saved model or a safetensors file to take the first weights from; empty for none.
   std::string initial_weights;
   CheckpointPolicy checkpoints;
+  ValidationData validation_data;
+  Supervision supervision;
   /// The settings that decide the weights, which a resumed run must share.
   std::map<std::string, std::string> identity;
 };

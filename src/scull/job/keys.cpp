@@ -1,48 +1,18 @@
 #include "scull/job/keys.h"
 
+#include "scull/job/key_builders.h"
+#include "scull/job/optimizer_config.h"
+#include "scull/job/supervision_config.h"
+
 #include "scull/base/text.h"
 
 namespace scull {
 namespace {
 
-using Role = Key::Role;
-using Type = Key::Type;
-using Text = std::string_view;
-using enum Key::Role;
-
-struct Bounds {
-  double least = 0;
-  double most = Key().most;
-};
-
-Key flag(Text name, Role role, Text fallback, Text help) {
-  return {.name = name, .type = Type::kFlag, .role = role, .fallback = fallback, .help = help};
-}
-
-Key text(Text name, Role role, Text fallback, Text help) {
-  return {.name = name, .type = Type::kText, .role = role, .fallback = fallback, .help = help};
-}
-
-Key integer(Text name, Role role, Text fallback, Bounds bounds, Text help) {
-  return {name, Type::kInteger, role, fallback, bounds.least, bounds.most, "", help};
-}
-
-Key real(Text name, Role role, Text fallback, Bounds bounds, Text help) {
-  return {name, Type::kReal, role, fallback, bounds.least, bounds.most, "", help};
-}
-
-Key choice(Text name, Role role, Text fallback, Text choices, Text help) {
-  return {.name = name,
-          .type = Type::kChoice,
-          .role = role,
-          .fallback = fallback,
-          .choices = choices,
-          .help = help};
-}
+using namespace keys;  // NOLINT(google-build-using-namespace): this file is all keys
 
 constexpr Bounds kBatchSize{1, 1 << 20};
 constexpr Bounds kThreads{1, 1024};
-constexpr Bounds kDecay{0, 0.9999999};
 
 // `model` and the `data` keys shape the weights too. They join a run's identity once resolved,
 // since a folder's or a reader's name may imply them.
@@ -63,6 +33,7 @@ std::vector<Key> working_keys() {
            "A file, folder or glob, relative to the config's folder."),
       text("runner.test_data_dir", kOperational, "",
            "The same, for scoring. Without it, `run` only trains."),
+      text("runner.valid_data_dir", kOperational, "", "The same, for validation after each epoch."),
       text("runner.train_reader_path", kOperational, "",
            "The reader module beside the config. If it is absent or one of PaddleRec's own, "
            "Scull's parser reads the data."),
@@ -120,30 +91,6 @@ std::vector<Key> working_keys() {
       flag("runner.dataset_debug", kOperational, "false",
            "After training, log the time that each operator took."),
 
-      choice("hyper_parameters.optimizer.class", kShapesWeights, "Adam", "sgd adagrad adam",
-             "The update rule."),
-      real("hyper_parameters.optimizer.learning_rate", kShapesWeights, "0.001", {},
-           "It stays constant."),
-      real("hyper_parameters.optimizer.beta1", kShapesWeights, "0.9", kDecay,
-           "Adam's decay of the mean."),
-      real("hyper_parameters.optimizer.beta2", kShapesWeights, "0.999", kDecay,
-           "Adam's decay of the variance."),
-      real("hyper_parameters.optimizer.epsilon", kShapesWeights, "", {1e-20},
-           "Added to the denominator; 1e-8 for Adam and 1e-6 for Adagrad if not given."),
-      flag("hyper_parameters.optimizer.lazy_mode", kShapesWeights, "",
-           "True updates only the table rows that a batch reads, and false updates every row at "
-           "every step. If not given, a table is lazy unless it has a penalty."),
-      flag("hyper_parameters.optimizer.adam_lazy_mode", kShapesWeights, "",
-           "Another name for `lazy_mode`."),
-      real("hyper_parameters.optimizer.clip_by_norm", kShapesWeights, "0", {},
-           "Scale all gradients down together when their norm exceeds this, before penalties are "
-           "added. 0 is never."),
-      real("hyper_parameters.optimizer.l1", kShapesWeights, "", {},
-           "Adds this times `sign(w)` to the gradient of each weight that is not a table or a "
-           "bias, in place of the model's own."),
-      real("hyper_parameters.optimizer.l2", kShapesWeights, "", {}, "The same, times `w`."),
-      real("hyper_parameters.optimizer.table_l1", kShapesWeights, "", {}, "As `l1`, for tables."),
-      real("hyper_parameters.optimizer.table_l2", kShapesWeights, "", {}, "As `l2`, for tables."),
   };
 }
 
@@ -159,7 +106,6 @@ std::vector<Key> unavailable_keys() {
       flag("runner.parse_ins_id", kUnavailable, "", "data read through a command"),
       flag("runner.parse_content", kUnavailable, "", "data read through a command"),
       flag("runner.use_inference", kUnavailable, "", "export for inference"),
-      flag("runner.use_visual", kUnavailable, "", "training curves for a dashboard"),
       flag("runner.need_dump", kUnavailable, "", "dumps of activations"),
       flag("runner.use_fleet", kUnavailable, "", kCluster),
       integer("runner.worker_num", kUnavailable, "1", {}, kCluster),
@@ -169,8 +115,6 @@ std::vector<Key> unavailable_keys() {
       any("runner.fs_name", kRemote),
       any("runner.fs_ugi", kRemote),
       any("runner.fs_client", kRemote),
-      any("runner.valid_data_dir", "validation during training"),
-      any("runner.early_stopping", "validation during training"),
       any("data.features", kFeatures),
       any("data.label", kFeatures),
       any("data.columns", kFeatures),
@@ -219,7 +163,8 @@ std::vector<Key> keys_without_effect() {
 const std::vector<Key>& common_keys() {
   static const std::vector<Key> kAll = [] {
     std::vector<Key> all;
-    for (const auto& part : {working_keys(), unavailable_keys(), keys_without_effect()}) {
+    for (const auto& part : {working_keys(), optimizer_keys(), supervision_keys(),
+                             unavailable_keys(), keys_without_effect()}) {
       all.insert(all.end(), part.begin(), part.end());
     }
     return all;

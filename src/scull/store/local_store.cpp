@@ -63,7 +63,8 @@ class LocalStore final : public Store {
 
   bool push(const Gradients& gradients, int64_t step) override {
     SCULL_ASSERT(optimizer_.has_value());
-    const Optimizer& optimizer = *optimizer_;
+    Optimizer optimizer = *optimizer_;
+    optimizer.learning_rate *= rate_factor_;
     const double norm = gradient_norm(gradients);
     if (!std::isfinite(norm)) return false;
     const bool is_clipped = optimizer.clip_norm > 0 && norm > optimizer.clip_norm;
@@ -83,6 +84,9 @@ class LocalStore final : public Store {
     });
     return true;
   }
+
+  void set_rate_factor(double factor) override { rate_factor_ = factor; }
+  void end_epoch() override {}
 
   std::vector<StoredTensor> tensors() const override {
     std::vector<StoredTensor> all;
@@ -139,6 +143,7 @@ class LocalStore final : public Store {
 
   ThreadTeam& team_;
   std::optional<Optimizer> optimizer_;
+  double rate_factor_ = 1;
   std::vector<TableGroup> groups_;
   std::vector<Weight> dense_;
   std::vector<WeightBlock<T>> blocks_;  // One per table group, then one per dense weight.

@@ -22,7 +22,7 @@ struct Gradients {
     std::vector<const void*> tables;
   };
 
-  /// In the order of `Store::dense_weights`.
+  /// In the order of `Store::dense_weights`. For a weight that is state, its next value.
   std::vector<const void*> dense;
   /// In the order of `Store::table_groups`.
   std::vector<Rows> groups;
@@ -59,6 +59,10 @@ class Store {
   /// Takes optimiser step number `step`, counted from 1. If any gradient is not finite, it changes
   /// nothing and returns false.
   [[nodiscard]] virtual bool push(const Gradients& gradients, int64_t step) = 0;
+  /// Later steps use this multiple of the optimiser's learning rate.
+  virtual void set_rate_factor(double factor) = 0;
+  /// Call it after an epoch's last step, before saving.
+  virtual void end_epoch() = 0;
 
   /// Sorted by name.
   virtual std::vector<StoredTensor> tensors() const = 0;

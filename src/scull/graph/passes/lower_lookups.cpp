@@ -31,7 +31,8 @@ std::vector<TableGroup> group_tables(const Graph& graph) {
     const auto alike = std::ranges::find_if(groups, [&](const TableGroup& group) {
       const Weight& first = group.tables[0];
       return group.id_inputs == id_inputs && first.shape[0] == table.shape[0] &&
-             first.padding_id == table.padding_id && first.penalty == table.penalty;
+             first.padding_id == table.padding_id && first.penalty == table.penalty &&
+             first.growth == table.growth;
     });
     if (alike == groups.end()) {
       groups.push_back({id_inputs, {table}});

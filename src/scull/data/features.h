@@ -1,0 +1,130 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "scull/graph/weights.h"
+
+/// What a user's columns mean, with the statistics that were fitted to the training rows.
+namespace scull {
+
+enum class Task : uint8_t { kBinary, kMulticlass, kRegression };
+
+/// A row's label is a probability, the position of a class, or a number in its own units.
+struct Label {
+  std::string column;
+  Task task = Task::kBinary;
+  /// Binary: the texts that mean 1 and 0, where the usual ones do not do. Without `negative`,
+  /// everything but `positive` means 0.
+  std::string positive;
+  std::string negative;
+  /// Multi-class. Fitted unless given.
+  std::vector<std::string> classes;
+  /// Regression. Fitted.
+  double mean = 0;
+  double deviation = 1;
+
+  /// The columns that hold each row's weight and time; empty for none.
+  std::string weight_column;
+  std::string time_column;
+  /// The share of the rows with label 0 that training sees.
+  double negative_sampling = 1;
+
+  bool operator==(const Label&) const = default;
+};
+
+/// The ids of one or more features, which have a row each.
+struct Vocabulary {
+  /// The first rows of a vocabulary of fixed size.
+  static constexpr uint64_t kPaddingRow = 0;
+  static constexpr uint64_t kMissingRow = 1;
+  static constexpr uint64_t kUnseenRow = 2;
+  static constexpr uint64_t kFirstRow = 3;
+  /// In a growing one these are keys like any other. No id has them.
+  static constexpr uint64_t kPaddingKey = 0x8c3f51a7d2946be1;
+  static constexpr uint64_t kMissingKey = 0xd65b0e93a87c4f25;
+
+  std::string name;
+  /// The width of a vector; 0 leaves it to the model.
+  int64_t dim = 0;
+  /// The rows from `kFirstRow` on, of listed ids, hash buckets or quantile buckets. 0 for a
+  /// vocabulary that grows.
+  int64_t size = 0;
+  /// The keys of the listed ids, by row.
+  std::vector<uint64_t> keys;
+  Growth growth;
+
+  bool grows() const { return size == 0; }
+  int64_t rows() const { return static_cast<int64_t>(kFirstRow) + size; }
+  uint64_t padding_id() const { return grows() ? kPaddingKey : kPaddingRow; }
+
+  bool operator==(const Vocabulary&) const = default;
+};
+
+/// Missing values become 0, which after standardising is the mean.
+struct Scaling {
+  double mean = 0;
+  double deviation = 1;
+
+  bool operator==(const Scaling&) const = default;
+};
+
+struct Feature {
+  enum class Type : uint8_t { kId, kIds, kSequence, kNumber, kVector, kCross };
+  enum class Pooling : uint8_t {
+    kMean,
+    kSum,
+    kNone,  // Each position of the list is a field of its own.
+  };
+
+  std::string name;
+  Type type = Type::kId;
+  /// The column to read. A cross has none.
+  std::string column;
+  /// The name of its vocabulary, if it `has_ids`.
+  std::string vocabulary;
+
+  /// The values per row: a list's length with padding, or a vector's size. 0 until it is fitted.
+  int64_t width = 1;
+  /// Between the items of a list or vector.
+  std::string separator;
+  /// Whether a list's items are `id:weight`.
+  bool weighted = false;
+  Pooling pooling = Pooling::kMean;
+
+  bool log1p = false;
+  bool standardise = false;
+  /// One per value, once fitted.
+  std::vector<Scaling> scalings;
+  /// A number with buckets becomes an id: that of the first boundary above it.
+  int64_t buckets = 0;
+  std::vector<float> boundaries;
+
+  /// For a cross: names of earlier features with one id each, or else of columns.
+  std::vector<std::string> parts;
+
+  bool is_list() const { return type == Type::kIds || type == Type::kSequence; }
+  bool has_ids() const { return type != Type::kVector && (type != Type::kNumber || buckets > 0); }
+
+  /// The field of the schema that holds its ids, or its numbers.
+  std::string field() const { return (has_ids() ? "ids:" : "numbers:") + name; }
+  /// For a list, the field with a factor for each id, such that the sum of the scaled vectors is
+  /// the pooling that was asked for. Padding comes last and has the factor 0.
+  std::string factors_field() const { return "factors:" + name; }
+
+  bool operator==(const Feature&) const = default;
+};
+
+struct FeatureSet {
+  Label label;
+  std::vector<Feature> features;
+  std::vector<Vocabulary> vocabularies;
+
+  /// Throws an `InputError` if there is none.
+  const Vocabulary& vocabulary_of(const Feature& feature) const;
+
+  bool operator==(const FeatureSet&) const = default;
+};
+
+}  // namespace scull

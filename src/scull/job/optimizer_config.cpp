@@ -1,0 +1,77 @@
+#include "scull/job/optimizer_config.h"
+
+#include "scull/job/key_builders.h"
+
+namespace scull {
+namespace {
+
+std::string optimizer_key(std::string_view name) {
+  return fmt::format("hyper_parameters.optimizer.{}", name);
+}
+
+}  // namespace
+
+std::vector<Key> optimizer_keys() {
+  using namespace keys;  // NOLINT(google-build-using-namespace)
+  constexpr Bounds kDecay{0, 0.9999999};
+  return {
+      choice("hyper_parameters.optimizer.class", kShapesWeights, "Adam", "sgd adagrad adam",
+             "The update rule."),
+      real("hyper_parameters.optimizer.learning_rate", kShapesWeights, "0.001", {},
+           "It stays constant."),
+      real("hyper_parameters.optimizer.beta1", kShapesWeights, "0.9", kDecay,
+           "Adam's decay of the mean."),
+      real("hyper_parameters.optimizer.beta2", kShapesWeights, "0.999", kDecay,
+           "Adam's decay of the variance."),
+      real("hyper_parameters.optimizer.epsilon", kShapesWeights, "", {1e-20},
+           "Added to the denominator; 1e-8 for Adam and 1e-6 for Adagrad if not given."),
+      flag("hyper_parameters.optimizer.lazy_mode", kShapesWeights, "",
+           "True updates only the table rows that a batch reads, and false updates every row at "
+           "every step. If not given, a table is lazy unless it has a penalty."),
+      flag("hyper_parameters.optimizer.adam_lazy_mode", kShapesWeights, "",
+           "Another name for `lazy_mode`."),
+      real("hyper_parameters.optimizer.clip_by_norm", kShapesWeights, "0", {},
+           "Scale all gradients down together when their norm exceeds this, before penalties are "
+           "added. 0 is never."),
+      real("hyper_parameters.optimizer.l1", kShapesWeights, "", {},
+           "Adds this times `sign(w)` to the gradient of each weight that is not a table or a "
+           "bias, in place of the model's own."),
+      real("hyper_parameters.optimizer.l2", kShapesWeights, "", {}, "The same, times `w`."),
+      real("hyper_parameters.optimizer.table_l1", kShapesWeights, "", {}, "As `l1`, for tables."),
+      real("hyper_parameters.optimizer.table_l2", kShapesWeights, "", {}, "As `l2`, for tables."),
+  };
+}
+
+Optimizer read_optimizer(const Settings& settings) {
+  Optimizer optimizer{.learning_rate = settings.real(optimizer_key("learning_rate")),
+                      .beta1 = settings.real(optimizer_key("beta1")),
+                      .beta2 = settings.real(optimizer_key("beta2")),
+                      .clip_norm = settings.real(optimizer_key("clip_by_norm"))};
+  const std::string& rule = settings.text(optimizer_key("class"));
+  if (rule == "sgd") optimizer.rule = Optimizer::Rule::kSgd;
+  if (rule == "adagrad") {
+    optimizer.rule = Optimizer::Rule::kAdagrad;
+    optimizer.epsilon = 1e-6;
+  }
+  if (const std::string key = optimizer_key("epsilon"); settings.has(key)) {
+    optimizer.epsilon = settings.real(key);
+  }
+  for (const std::string& key : {optimizer_key("adam_lazy_mode"), optimizer_key("lazy_mode")}) {
+    if (!settings.has(key)) continue;
+    if (optimizer.lazy == !settings.flag(key))
+      fail("{} contradicts adam_lazy_mode. Keep one of them", settings.where(key));
+    optimizer.lazy = settings.flag(key);
+  }
+  return optimizer;
+}
+
+void override_penalties(const Settings& settings, Graph& graph) {
+  for (Weight& weight : graph.weights()) {
+    if (weight.kind == Weight::Kind::kBias) continue;
+    const std::string prefix = optimizer_key(weight.kind == Weight::Kind::kTable ? "table_" : "");
+    if (settings.has(prefix + "l1")) weight.penalty.l1 = settings.real(prefix + "l1");
+    if (settings.has(prefix + "l2")) weight.penalty.l2 = settings.real(prefix + "l2");
+  }
+}
+
+}  // namespace scull
