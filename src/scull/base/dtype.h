@@ -6,7 +6,9 @@
 namespace scull {
 
 /// How the elements of an array lie in memory and on disk.
-enum class DType : uint8_t { kFloat32, kFloat64, kInt64 };
+enum class DType : uint8_t { kFloat32, kFloat64, kInt64, kUint64 };
+
+constexpr bool is_real(DType type) { return type == DType::kFloat32 || type == DType::kFloat64; }
 
 constexpr int64_t size_of(DType type) { return type == DType::kFloat32 ? 4 : 8; }
 

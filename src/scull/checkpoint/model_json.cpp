@@ -68,14 +68,20 @@ Schema schema_from_json(const json& saved) {
 }
 
 json weight_to_json(const Weight& weight) {
-  return {{"name", weight.name},
-          {"kind", kWeightKinds[static_cast<int>(weight.kind)]},
-          {"shape", weight.shape},
-          {"initializer", kInitializers[static_cast<int>(weight.initializer.kind)]},
-          {"initializer_scale", weight.initializer.scale},
-          {"l1", weight.penalty.l1},
-          {"l2", weight.penalty.l2},
-          {"padding_id", weight.padding_id ? json(*weight.padding_id) : json()}};
+  json saved{{"name", weight.name},
+             {"kind", kWeightKinds[static_cast<int>(weight.kind)]},
+             {"shape", weight.shape},
+             {"initializer", kInitializers[static_cast<int>(weight.initializer.kind)]},
+             {"initializer_scale", weight.initializer.scale},
+             {"l1", weight.penalty.l1},
+             {"l2", weight.penalty.l2},
+             {"padding_id", weight.padding_id ? json(*weight.padding_id) : json()}};
+  if (weight.growth) {
+    saved["growth"] = {{"min_count", weight.growth->min_count},
+                       {"max_idle_steps", weight.growth->max_idle_steps},
+                       {"max_bytes", weight.growth->max_bytes}};
+  }
+  return saved;
 }
 
 Weight weight_from_json(const json& saved) {
@@ -86,6 +92,13 @@ Weight weight_from_json(const json& saved) {
                  saved.at("initializer_scale")},
                 {saved.at("l1"), saved.at("l2")}};
   if (!saved.at("padding_id").is_null()) weight.padding_id = saved.at("padding_id").get<uint64_t>();
+  if (const auto growth = saved.find("growth"); growth != saved.end()) {
+    weight.growth =
+        Growth{growth->at("min_count"), growth->at("max_idle_steps"), growth->at("max_bytes")};
+    if (weight.kind != Weight::Kind::kTable || weight.shape.empty() || weight.shape[0].size != 1) {
+      fail("the weight {} cannot be a hashed table", quote(weight.name));
+    }
+  }
   return weight;
 }
 

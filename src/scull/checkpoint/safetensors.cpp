@@ -15,7 +15,7 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-constexpr std::array<std::string_view, 3> kDTypeNames{"F32", "F64", "I64"};
+constexpr std::array<std::string_view, 4> kDTypeNames{"F32", "F64", "I64", "U64"};
 constexpr int64_t kSizeBytes = 8;
 constexpr int64_t kLargestHeader = 100'000'000;
 
@@ -119,8 +119,11 @@ void SafetensorsReader::parse_header(const std::string& header, int64_t file_byt
     const auto [begin, end] = entry.at("data_offsets").get<std::array<int64_t, 2>>();
     int64_t bytes = size_of(tensor.dtype);
     bool is_sound = begin >= 0 && begin <= end && end <= file_bytes - std::ssize(header);
-    for (const int64_t size : tensor.shape) {
-      is_sound = is_sound && size > 0 && !__builtin_mul_overflow(bytes, size, &bytes);
+    // A tensor may have no rows, but a row must have elements.
+    for (size_t axis = tensor.shape.size(); axis-- > 0;) {
+      const int64_t size = tensor.shape[axis];
+      is_sound =
+          is_sound && size >= (axis == 0 ? 0 : 1) && !__builtin_mul_overflow(bytes, size, &bytes);
     }
     if (!is_sound || bytes != end - begin) {
       fail("{} is damaged: the tensor {} does not fit its place in the file", path_, quote(name));
@@ -128,6 +131,30 @@ void SafetensorsReader::parse_header(const std::string& header, int64_t file_byt
     offsets_[name] = std::ssize(header) + begin;
     tensors_[name] = std::move(tensor);
   }
+}
+
+const TensorInfo& SafetensorsReader::tensor(const std::string& name) const {
+  const auto found = tensors_.find(name);
+  if (found == tensors_.end()) {
+    fail("{} lacks the tensor {}, which this model has", path_, quote(name));
+  }
+  return found->second;
+}
+
+void SafetensorsReader::read_as(const std::string& name, DType dtype, const RowSink& sink) {
+  const TensorInfo& saved = tensor(name);
+  if (saved.dtype == dtype) return read(name, sink);
+  if (!is_real(saved.dtype) || !is_real(dtype)) {
+    fail("{}: the tensor {} has the type {}. Save it as {}", path_, quote(name),
+         kDTypeNames[static_cast<int>(saved.dtype)], kDTypeNames[static_cast<int>(dtype)]);
+  }
+  Buffer converted;
+  read(name, [&](Range rows, const void* values) {
+    const int64_t count = rows.size() * saved.row_elements();
+    if (converted.size() < count * size_of(dtype)) converted = Buffer(count * size_of(dtype));
+    convert_reals(values, saved.dtype, converted.data(), dtype, count);
+    sink(rows, converted.data());
+  });
 }
 
 void SafetensorsReader::read(const std::string& name, const RowSink& sink) {

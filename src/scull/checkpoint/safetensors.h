@@ -47,9 +47,12 @@ class SafetensorsReader {
 
   const std::string& path() const { return path_; }
   const std::map<std::string, TensorInfo>& tensors() const { return tensors_; }
+  const TensorInfo& tensor(const std::string& name) const;
 
   /// Passes the tensor's rows to `sink`, in order. Damage is only known, and thrown, at the end.
   void read(const std::string& name, const RowSink& sink);
+  /// The same, as `dtype`. Only real numbers are converted, and any other difference is an error.
+  void read_as(const std::string& name, DType dtype, const RowSink& sink);
 
  private:
   void parse_header(const std::string& header, int64_t file_bytes);

@@ -46,19 +46,9 @@ void check_same_tensors(const SafetensorsReader& reader, const std::vector<Tenso
 void load_tensors(SafetensorsReader& reader, Store& store, bool optimizer_state) {
   const std::vector<TensorInfo> wanted = tensors_of(store, optimizer_state);
   check_same_tensors(reader, wanted);
-  Buffer converted;
   for (const TensorInfo& tensor : wanted) {
-    const DType saved_type = reader.tensors().at(tensor.name).dtype;
-    reader.read(tensor.name, [&](Range rows, const void* values) {
-      if (saved_type != tensor.dtype) {
-        const int64_t count = rows.size() * tensor.row_elements();
-        const int64_t bytes = count * size_of(tensor.dtype);
-        if (converted.size() < bytes) converted = Buffer(bytes);
-        convert_reals(values, saved_type, converted.data(), tensor.dtype, count);
-        values = converted.data();
-      }
-      store.write(tensor.name, rows, values);
-    });
+    reader.read_as(tensor.name, tensor.dtype,
+                   [&](Range rows, const void* values) { store.write(tensor.name, rows, values); });
   }
 }
 
@@ -105,6 +95,20 @@ SafetensorsReader& SavedModel::part(std::string_view name) const {
   const auto found = parts_.find(name);
   if (found == parts_.end()) fail("{} is missing", join_path(folder_, name));
   return found->second;
+}
+
+SafetensorsReader& SavedModel::weights_file() const { return part(kWeightsFile); }
+
+SafetensorsReader* SavedModel::optimizer_file() const {
+  return parts_.contains(kOptimizerFile) ? &part(kOptimizerFile) : nullptr;
+}
+
+std::map<std::string, int64_t> SavedModel::resident_rows() const {
+  std::map<std::string, int64_t> rows;
+  for (const Weight& weight : manifest_.model.graph.weights()) {
+    if (weight.growth) rows[weight.name] = weights_file().tensor(weight.name).shape[0] - 1;
+  }
+  return rows;
 }
 
 std::string SavedModel::digest() const {

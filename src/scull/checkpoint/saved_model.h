@@ -35,10 +35,17 @@ class SavedModel {
   /// Reads every byte of every part.
   void verify() const;
 
+  /// By name, the rows of each hashed table, without the one for unseen ids.
+  std::map<std::string, int64_t> resident_rows() const;
+
   /// The store must have exactly the saved names and shapes. The type may differ.
   void load_weights(Store& store) const;
   void load_optimizer_state(Store& store) const;
   std::vector<int64_t> metric_counters() const;
+
+  /// For reading single tensors. The optimiser's file may have been removed, and is then null.
+  SafetensorsReader& weights_file() const;
+  SafetensorsReader* optimizer_file() const;
 
  private:
   SafetensorsReader& part(std::string_view name) const;

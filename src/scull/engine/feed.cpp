@@ -4,27 +4,6 @@
 
 namespace scull {
 
-void IndexedBatch::index(const Schema& schema, const std::vector<TableGroup>& table_groups) {
-  const auto ids_of = [&](const std::string& input) {
-    const Column& column = batch.columns[schema.field_index(input)];
-    return std::span(column.ids).first(batch.rows * column.width);
-  };
-  groups.resize(table_groups.size());
-  for (size_t group = 0; group < groups.size(); ++group) {
-    const TableGroup& tables = table_groups[group];
-    int64_t count = 0;
-    for (const std::string& input : tables.id_inputs) count += std::ssize(ids_of(input));
-    groups[group].distinct.reset(count);
-    groups[group].indices.resize(tables.id_inputs.size());
-    for (size_t input = 0; input < tables.id_inputs.size(); ++input) {
-      const std::span<const uint64_t> ids = ids_of(tables.id_inputs[input]);
-      std::vector<int32_t>& positions = groups[group].indices[input];
-      positions.resize(ids.size());
-      groups[group].distinct.add(ids, tables.tables[0].padding_id, positions.data());
-    }
-  }
-}
-
 Feed::Feed(FileSystem& file_system, ThreadTeam& team, LoaderOptions options,
            std::vector<TableGroup> table_groups)
     : team_(team),

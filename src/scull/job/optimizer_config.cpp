@@ -1,5 +1,6 @@
 #include "scull/job/optimizer_config.h"
 
+#include "scull/base/log.h"
 #include "scull/job/key_builders.h"
 
 namespace scull {
@@ -15,19 +16,26 @@ std::vector<Key> optimizer_keys() {
   using namespace keys;  // NOLINT(google-build-using-namespace)
   constexpr Bounds kDecay{0, 0.9999999};
   return {
-      choice("hyper_parameters.optimizer.class", kShapesWeights, "Adam", "sgd adagrad adam",
-             "The update rule."),
+      choice("hyper_parameters.optimizer.class", kShapesWeights, "Adam",
+             "sgd adagrad adam adamw ftrl",
+             "The update rule. `ftrl` is FTRL-Proximal: it takes the penalties below as its own "
+             "lambdas, and L1 then gives exact zeros."),
       real("hyper_parameters.optimizer.learning_rate", kShapesWeights, "0.001", {},
-           "It stays constant."),
+           "The size of a step, before any schedule."),
       real("hyper_parameters.optimizer.beta1", kShapesWeights, "0.9", kDecay,
            "Adam's decay of the mean."),
       real("hyper_parameters.optimizer.beta2", kShapesWeights, "0.999", kDecay,
            "Adam's decay of the variance."),
       real("hyper_parameters.optimizer.epsilon", kShapesWeights, "", {1e-20},
-           "Added to the denominator; 1e-8 for Adam and 1e-6 for Adagrad if not given."),
+           "Added to the denominator; FTRL's beta. If not given, 1e-8 for Adam and AdamW, and "
+           "1e-6 for Adagrad and FTRL."),
+      real("hyper_parameters.optimizer.weight_decay", kShapesWeights, "", {},
+           "AdamW shrinks each weight that it updates, biases aside, by this times the learning "
+           "rate. 0.01 if not given."),
       flag("hyper_parameters.optimizer.lazy_mode", kShapesWeights, "",
            "True updates only the table rows that a batch reads, and false updates every row at "
-           "every step. If not given, a table is lazy unless it has a penalty."),
+           "every step. If not given, a table is lazy unless it has a penalty and the rule is not "
+           "FTRL."),
       flag("hyper_parameters.optimizer.adam_lazy_mode", kShapesWeights, "",
            "Another name for `lazy_mode`."),
       real("hyper_parameters.optimizer.clip_by_norm", kShapesWeights, "0", {},
@@ -49,9 +57,15 @@ Optimizer read_optimizer(const Settings& settings) {
                       .clip_norm = settings.real(optimizer_key("clip_by_norm"))};
   const std::string& rule = settings.text(optimizer_key("class"));
   if (rule == "sgd") optimizer.rule = Optimizer::Rule::kSgd;
-  if (rule == "adagrad") {
-    optimizer.rule = Optimizer::Rule::kAdagrad;
+  if (rule == "adagrad" || rule == "ftrl") {
+    optimizer.rule = rule == "ftrl" ? Optimizer::Rule::kFtrl : Optimizer::Rule::kAdagrad;
     optimizer.epsilon = 1e-6;
+  }
+  if (const std::string key = optimizer_key("weight_decay"); rule == "adamw") {
+    optimizer.rule = Optimizer::Rule::kAdamW;
+    optimizer.weight_decay = settings.has(key) ? settings.real(key) : 0.01;
+  } else if (settings.has(key)) {
+    log::warn("{} has no effect unless the class is AdamW", settings.where(key));
   }
   if (const std::string key = optimizer_key("epsilon"); settings.has(key)) {
     optimizer.epsilon = settings.real(key);
@@ -67,7 +81,7 @@ Optimizer read_optimizer(const Settings& settings) {
 
 void override_penalties(const Settings& settings, Graph& graph) {
   for (Weight& weight : graph.weights()) {
-    if (weight.kind == Weight::Kind::kBias) continue;
+    if (weight.kind == Weight::Kind::kBias || weight.kind == Weight::Kind::kState) continue;
     const std::string prefix = optimizer_key(weight.kind == Weight::Kind::kTable ? "table_" : "");
     if (settings.has(prefix + "l1")) weight.penalty.l1 = settings.real(prefix + "l1");
     if (settings.has(prefix + "l2")) weight.penalty.l2 = settings.real(prefix + "l2");

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <map>
 
 #include "scull/base/machine.h"
@@ -9,6 +10,8 @@
 
 namespace scull {
 namespace {
+
+bool is_trained(const Weight& weight) { return weight.kind != Weight::Kind::kState; }
 
 template <typename T>
 class LocalStore final : public Store {
@@ -28,13 +31,13 @@ class LocalStore final : public Store {
     for (const Weight& weight : graph.weights()) {
       if (weight.kind == Weight::Kind::kTable) continue;
       dense_.push_back(weight);
-      blocks_.emplace_back(std::vector{weight}, state_count, false);
+      blocks_.emplace_back(std::vector{weight}, is_trained(weight) ? state_count : 0, false);
     }
     for (const WeightBlock<T>& block : blocks_) {
       for (size_t index = 0; index < block.weights().size(); ++index) {
         const Weight& weight = block.weights()[index];
         views_[weight.name] = {&weight, block.layout(index), false};
-        for (int state = 0; state < state_count; ++state) {
+        for (int state = 0; is_trained(weight) && state < state_count; ++state) {
           views_[fmt::format("{}/{}", weight.name, states[state])] = {
               &weight, block.layout(index, state + 1), true};
         }
@@ -66,19 +69,25 @@ class LocalStore final : public Store {
     Optimizer optimizer = *optimizer_;
     optimizer.learning_rate *= rate_factor_;
     const double norm = gradient_norm(gradients);
-    if (!std::isfinite(norm)) return false;
+    if (!std::isfinite(norm) || !next_state_is_finite(gradients)) return false;
     const bool is_clipped = optimizer.clip_norm > 0 && norm > optimizer.clip_norm;
     const double scale = is_clipped ? optimizer.clip_norm / norm : 1;
     team_.run([&](Share share) {
       for (size_t index = 0; index < blocks_.size(); ++index) {
         WeightBlock<T>& block = blocks_[index];
-        const Update update{optimizer, step, scale, block.weights()[0].penalty};
+        const Weight& weight = block.weights()[0];
+        const Update update{optimizer, step, scale, weight.penalty,
+                            weight.kind != Weight::Kind::kBias};
         if (index < groups_.size()) {
           const Gradients::Rows& rows = gradients.groups[index];
           block.update_tables(update, rows.ids, rows.tables, share, scratch_[share.index]);
-        } else {
-          block.update_dense(update, static_cast<const T*>(gradients.dense[index - groups_.size()]),
-                             share);
+          continue;
+        }
+        const auto* given = static_cast<const T*>(gradients.dense[index - groups_.size()]);
+        if (is_trained(weight)) {
+          block.update_dense(update, given, share);
+        } else if (share.index == 0) {
+          std::memmove(block.layout(0).data, given, product(weight.shape).size * sizeof(T));
         }
       }
     });
@@ -116,6 +125,16 @@ class LocalStore final : public Store {
     bool is_state = false;
   };
 
+  bool next_state_is_finite(const Gradients& gradients) const {
+    for (size_t index = 0; index < dense_.size(); ++index) {
+      if (is_trained(dense_[index])) continue;
+      const std::span next(static_cast<const T*>(gradients.dense[index]),
+                           product(dense_[index].shape).size);
+      if (!std::ranges::all_of(next, [](T value) { return std::isfinite(value); })) return false;
+    }
+    return true;
+  }
+
   double gradient_norm(const Gradients& gradients) {
     team_.run([&](Share share) {
       double total = 0;
@@ -132,6 +151,7 @@ class LocalStore final : public Store {
         }
       }
       for (size_t index = 0; index < dense_.size(); ++index) {
+        if (!is_trained(dense_[index])) continue;
         add(gradients.dense[index], product(dense_[index].shape).size);
       }
       squares_[share.index] = total;

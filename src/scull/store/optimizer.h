@@ -14,6 +14,8 @@ struct Optimizer {
     kSgd,      // w -= rate * g
     kAdagrad,  // G += g^2; w -= rate * g / (sqrt(G) + epsilon)
     kAdam,     // Kingma and Ba, with bias corrections from the global step count
+    kAdamW,    // w -= rate * weight_decay * w, and then Adam
+    kFtrl,     // FTRL-Proximal (McMahan et al.), with `epsilon` as its beta
   };
 
   Rule rule = Rule::kAdam;
@@ -24,15 +26,21 @@ struct Optimizer {
   /// The largest Euclidean norm of all gradients together. 0 turns clipping off.
   double clip_norm = 0;
   /// Whether a step updates only the table rows that its batch read. If unset it does, except in a
-  /// table with a penalty, which by definition acts on every row.
+  /// table with a penalty, which by definition acts on every row. FTRL's penalties leave a row
+  /// without a gradient where it is.
   std::optional<bool> lazy;
+  /// AdamW's alone.
+  double weight_decay = 0;
 
-  bool is_lazy_for(const Weight& table) const { return lazy.value_or(!table.penalty.any()); }
+  bool is_lazy_for(const Weight& table) const {
+    return lazy.value_or(rule == Rule::kFtrl || !table.penalty.any());
+  }
 
   /// The arrays that the rule keeps beside each weight. They start at zero.
   std::vector<std::string_view> state_names() const {
-    if (rule == Rule::kAdam) return {"mean", "variance"};
+    if (rule == Rule::kAdam || rule == Rule::kAdamW) return {"mean", "variance"};
     if (rule == Rule::kAdagrad) return {"squares"};
+    if (rule == Rule::kFtrl) return {"squares", "linear"};
     return {};
   }
 };
@@ -45,6 +53,8 @@ struct Update {
   /// What clipping multiplies the gradient by.
   double gradient_scale = 1;
   Penalty penalty;
+  /// Whether AdamW's decay applies.
+  bool decays = true;
 };
 
 }  // namespace scull

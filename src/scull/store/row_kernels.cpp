@@ -26,13 +26,13 @@ constexpr size_t kPrefetchRows = 48;
 /// An `Update`, worked out once into the numbers that the inner loop needs.
 template <typename T>
 struct Coefficients {
-  T gradient_scale, l1, l2, rate, epsilon, beta1, beta2, rest1, rest2;
+  T gradient_scale, l1, l2, rate, epsilon, beta1, beta2, rest1, rest2, kept;
 
   explicit Coefficients(const Update& update) {
     const Optimizer& optimizer = update.optimizer;
     double exact_rate = optimizer.learning_rate;
     double exact_epsilon = optimizer.epsilon;
-    if (optimizer.rule == Rule::kAdam) {
+    if (optimizer.rule == Rule::kAdam || optimizer.rule == Rule::kAdamW) {
       // Both bias corrections move out of the fraction.
       const auto step = static_cast<double>(update.step);
       const double root = std::sqrt(1 - std::pow(optimizer.beta2, step));
@@ -48,8 +48,37 @@ struct Coefficients {
     beta2 = static_cast<T>(optimizer.beta2);
     rest1 = static_cast<T>(1 - optimizer.beta1);
     rest2 = static_cast<T>(1 - optimizer.beta2);
+    kept = static_cast<T>(update.decays ? 1 - optimizer.learning_rate * optimizer.weight_decay : 1);
   }
 };
+
+// The state `linear` is the paper's z times the rate, so that a change of rate does not rescale the
+// weights. The paper's weights start at 0. Here the first step centres beta's proximal term on the
+// weight as it is, which would otherwise be wiped out.
+template <typename T>
+HWY_INLINE void ftrl_step(const Coefficients<T> c, T* weights, int64_t state_stride,
+                          const T* gradients, int64_t count) {
+  for_each_vector<T>(count, [=](int64_t i, auto lanes) SCULL_INLINE_LAMBDA {
+    const auto all = [](T value)
+                         SCULL_INLINE_LAMBDA { return hn::Set(hn::ScalableTag<T>(), value); };
+    T* at = weights + i;
+    const auto w = lanes.load(at);
+    const auto g = hn::Mul(lanes.load(gradients + i), all(c.gradient_scale));
+    const auto old_squares = lanes.load(at + state_stride);
+    auto linear = lanes.load(at + 2 * state_stride);
+    const auto is_first = hn::And(hn::Eq(old_squares, all(0)), hn::Eq(linear, all(0)));
+    linear = hn::IfThenElse(is_first, hn::Mul(w, all(-c.epsilon)), linear);
+    const auto squares = hn::MulAdd(g, g, old_squares);
+    const auto root = hn::Sqrt(squares);
+    linear =
+        hn::NegMulAdd(hn::Sub(root, hn::Sqrt(old_squares)), w, hn::MulAdd(g, all(c.rate), linear));
+    lanes.store(squares, at + state_stride);
+    lanes.store(linear, at + 2 * state_stride);
+    const auto bound = all(c.rate * c.l1);
+    const auto excess = hn::Sub(hn::Min(hn::Max(linear, hn::Neg(bound)), bound), linear);
+    lanes.store(hn::Div(excess, hn::Add(root, all(c.epsilon + c.rate * c.l2))), at);
+  });
+}
 
 template <Rule kRule, typename T>
 HWY_INLINE void step(const Coefficients<T> c, T* weights, int64_t state_stride, const T* gradients,
@@ -58,7 +87,7 @@ HWY_INLINE void step(const Coefficients<T> c, T* weights, int64_t state_stride, 
     const auto all = [](T value)
                          SCULL_INLINE_LAMBDA { return hn::Set(hn::ScalableTag<T>(), value); };
     T* at = weights + i;
-    const auto w = lanes.load(at);
+    auto w = lanes.load(at);
     const auto l1 = hn::IfThenElseZero(hn::Ne(w, all(0)), hn::CopySignToAbs(all(c.l1), w));
     const auto g =
         hn::MulAdd(lanes.load(gradients + i), all(c.gradient_scale), hn::MulAdd(w, all(c.l2), l1));
@@ -67,7 +96,7 @@ HWY_INLINE void step(const Coefficients<T> c, T* weights, int64_t state_stride, 
       const auto squares = hn::MulAdd(g, g, lanes.load(at + state_stride));
       lanes.store(squares, at + state_stride);
       direction = hn::Div(g, hn::Add(hn::Sqrt(squares), all(c.epsilon)));
-    } else if constexpr (kRule == Rule::kAdam) {
+    } else if constexpr (kRule == Rule::kAdam || kRule == Rule::kAdamW) {
       const auto mean =
           hn::MulAdd(lanes.load(at + state_stride), all(c.beta1), hn::Mul(g, all(c.rest1)));
       const auto variance = hn::MulAdd(lanes.load(at + 2 * state_stride), all(c.beta2),
@@ -76,6 +105,7 @@ HWY_INLINE void step(const Coefficients<T> c, T* weights, int64_t state_stride, 
       lanes.store(variance, at + 2 * state_stride);
       direction = hn::Div(mean, hn::Add(hn::Sqrt(variance), all(c.epsilon)));
     }
+    if constexpr (kRule == Rule::kAdamW) w = hn::Mul(w, all(c.kept));
     lanes.store(hn::NegMulAdd(direction, all(c.rate), w), at);
   });
 }
@@ -97,8 +127,12 @@ void step_rows(const Update& update, const RowLayout<T> rows, std::span<const ui
     if (k + kPrefetchRows < ids.size()) {
       prefetch(rows.data + ids[k + kPrefetchRows] * rows.row_stride, rows.row_stride);
     }
-    step<kRule>(coefficients, rows.data + ids[k] * rows.row_stride, rows.state_stride, gradients,
-                rows.width);
+    T* row = rows.data + ids[k] * rows.row_stride;
+    if constexpr (kRule == Rule::kFtrl) {
+      ftrl_step(coefficients, row, rows.state_stride, gradients, rows.width);
+    } else {
+      step<kRule>(coefficients, row, rows.state_stride, gradients, rows.width);
+    }
   }
 }
 
@@ -112,6 +146,10 @@ void update_rows(const Update& update, const RowLayout<T>& rows, std::span<const
       return step_rows<Rule::kAdagrad>(update, rows, ids, gradients);
     case Rule::kAdam:
       return step_rows<Rule::kAdam>(update, rows, ids, gradients);
+    case Rule::kAdamW:
+      return step_rows<Rule::kAdamW>(update, rows, ids, gradients);
+    case Rule::kFtrl:
+      return step_rows<Rule::kFtrl>(update, rows, ids, gradients);
   }
 }
 

@@ -1,0 +1,77 @@
+#include "scull/checkpoint/warm_start.h"
+
+#include <algorithm>
+#include <set>
+
+#include "scull/base/text.h"
+#include "scull/checkpoint/weight_meaning.h"
+
+namespace scull {
+namespace {
+
+std::string describe_shape(const Weight& weight) {
+  return weight.growth ? fmt::format("a hashed table of width {}", weight.shape[1].size)
+                       : to_string(weight.shape);
+}
+
+/// Empty if the saved weight fits.
+std::string misfit(const Weight& saved, const Graph& graph) {
+  const auto wanted = std::ranges::find(graph.weights(), saved.name, &Weight::name);
+  if (wanted == graph.weights().end()) return "the new model has no such weight";
+  if (saved.shape == wanted->shape && saved.growth.has_value() == wanted->growth.has_value()) {
+    return "";
+  }
+  return fmt::format("was {}, is {}", describe_shape(saved), describe_shape(*wanted));
+}
+
+void load_whole(SafetensorsReader& file, const Weight& weight, Store& store) {
+  if (!std::ranges::equal(file.tensor(weight.name).shape, weight.shape, {}, {}, &Dim::size)) {
+    fail("{} is damaged: the tensor {} does not have the shape {}", file.path(), quote(weight.name),
+         to_string(weight.shape));
+  }
+  file.read_as(weight.name, store.dtype(),
+               [&](Range rows, const void* values) { store.write(weight.name, rows, values); });
+}
+
+}  // namespace
+
+WarmStartReport warm_start(const SavedModel& from, const Model& model, Store& store) {
+  const Model& saved = from.manifest().model;
+  const std::map<std::string, std::string> changed = changed_meanings(saved, model);
+  WarmStartReport report;
+  std::set<std::string> usable;
+  for (const Weight& weight : saved.graph.weights()) {
+    std::string reason = misfit(weight, model.graph);
+    if (reason.empty() && changed.contains(weight.name)) reason = changed.at(weight.name);
+    if (reason.empty()) {
+      usable.insert(weight.name);
+    } else {
+      report.left.push_back({weight.name, reason});
+    }
+  }
+  for (const Weight& weight : model.graph.weights()) {
+    if (!usable.contains(weight.name)) {
+      report.added.push_back({weight.name, describe_shape(weight)});
+    } else {
+      load_whole(from.weights_file(), weight, store);
+      report.loaded.push_back({weight.name, describe_shape(weight)});
+    }
+  }
+  return report;
+}
+
+std::string to_string(const WarmStartReport& report) {
+  std::string text = fmt::format("weights loaded: {}, added: {}, left: {}", report.loaded.size(),
+                                 report.added.size(), report.left.size());
+  const auto list = [&](std::string_view verb, const std::vector<WarmStartReport::Entry>& entries) {
+    for (const auto& [name, detail] : entries) {
+      text += fmt::format("\n  {} {}: {}", verb, quote(name), detail);
+    }
+  };
+  list("loaded", report.loaded);
+  list("added", report.added);
+  list("left", report.left);
+  return text;
+}
+
+}  // namespace scull

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "scull/data/loader.h"
+#include "scull/graph/passes/lower_lookups.h"
+#include "scull/store/distinct_ids.h"
+
+namespace scull {
+
+/// A batch with its ids de-duplicated, ready for a step.
+struct alignas(kCacheLine) IndexedBatch {
+  struct Group {
+    DistinctIds distinct;
+    /// For each of the group's id inputs, each id's position among the distinct ones.
+    std::vector<std::vector<int32_t>> indices;
+  };
+
+  Batch batch;
+  std::vector<Group> groups;
+  /// The loader's state just after this batch.
+  DataPosition position;
+  std::optional<double> fraction_done;
+
+  /// Fills `groups` from `batch`.
+  void index(const Schema& schema, const std::vector<TableGroup>& table_groups);
+};
+
+}  // namespace scull
