@@ -126,6 +126,43 @@ TEST(LocalStore, TakesNoStepWithAGradientThatIsNotFinite) {
   EXPECT_EQ(contents(*store), before);
 }
 
+TEST(LocalStore, SetsStateInsteadOfTrainingIt) {
+  Graph graph;
+  ops::parameter(graph, {.name = "bias", .kind = Weight::Kind::kBias, .shape = {1, 1}});
+  ops::parameter(graph, {.name = "state", .kind = Weight::Kind::kState, .shape = {1, 2}});
+  ThreadTeam team(2);
+  const Optimizer optimizer{
+      .rule = Optimizer::Rule::kAdagrad, .learning_rate = 1, .epsilon = 1, .clip_norm = 3};
+  const auto store = make_local_store(graph, DType::kFloat32, optimizer, team);
+  const float gradient = 3;
+  std::vector<float> next{0x1p100, -2};
+  ASSERT_TRUE(store->push({.dense = {&gradient, next.data()}}, 1));
+  const Arrays unclipped{{"bias", {-0.75}}, {"bias/squares", {9}}, {"state", {0x1p100, -2}}};
+  EXPECT_EQ(contents(*store), unclipped);
+  next = {1, NAN};
+  EXPECT_FALSE(store->push({.dense = {&gradient, next.data()}}, 2));
+  EXPECT_EQ(contents(*store), unclipped);
+}
+
+TEST(LocalStore, DoesNotRescaleFtrlWeightsWithTheRate) {
+  ThreadTeam team(1);
+  const auto trained = [&](Optimizer::Rule rule) {
+    const auto store = make_local_store(two_tables_and_a_matrix({}), DType::kFloat32,
+                                        Optimizer{.rule = rule, .learning_rate = 0.1}, team);
+    store->initialize(1);
+    Random random(1);
+    for (int number = 1; number <= 4; ++number) {
+      store->set_rate_factor(std::pow(0.3, number));
+      EXPECT_TRUE(store->push(Step(random).gradients(), number));
+    }
+    Arrays weights = contents(*store);
+    std::erase_if(weights, [](const auto& entry) { return entry.first.ends_with("/linear"); });
+    return weights;
+  };
+  // Without penalties the two rules are one.
+  expect_close(trained(Optimizer::Rule::kFtrl), trained(Optimizer::Rule::kAdagrad), 1e-6);
+}
+
 TEST(LocalStore, FirstRowsDependOnSeedNameAndIdAlone) {
   const auto first_rows = [](uint64_t seed, int threads, int64_t rows) {
     ThreadTeam team(threads);

@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "scull/base/hash.h"
 #include "scull/base/text.h"
+#include "scull/checkpoint/store_tensors.h"
 
 namespace scull {
 namespace {
@@ -15,42 +15,6 @@ constexpr std::string_view kWeightsFile = "weights.safetensors";
 constexpr std::string_view kOptimizerFile = "optimizer.safetensors";
 constexpr std::string_view kMetricsFile = "metrics.safetensors";
 const std::string kCountersTensor = "counters";
-
-std::vector<TensorInfo> tensors_of(const Store& store, bool optimizer_state) {
-  std::vector<TensorInfo> tensors;
-  for (const StoredTensor& tensor : store.tensors()) {
-    if (tensor.is_optimizer_state != optimizer_state) continue;
-    tensors.push_back({tensor.name, store.dtype(), tensor.shape});
-  }
-  return tensors;
-}
-
-void check_same_tensors(const SafetensorsReader& reader, const std::vector<TensorInfo>& wanted) {
-  for (const TensorInfo& tensor : wanted) {
-    const auto found = reader.tensors().find(tensor.name);
-    if (found == reader.tensors().end()) {
-      fail("{} lacks the tensor {}, which this model has", reader.path(), quote(tensor.name));
-    }
-    if (found->second.shape != tensor.shape || found->second.dtype == DType::kInt64) {
-      fail("{}: the tensor {} has the shape [{}], and this model needs real numbers of [{}]",
-           reader.path(), quote(tensor.name), fmt::join(found->second.shape, ", "),
-           fmt::join(tensor.shape, ", "));
-    }
-  }
-  for (const auto& saved : reader.tensors()) {
-    if (std::ranges::count(wanted, saved.first, &TensorInfo::name) > 0) continue;
-    fail("{} has the tensor {}, which this model lacks", reader.path(), quote(saved.first));
-  }
-}
-
-void load_tensors(SafetensorsReader& reader, Store& store, bool optimizer_state) {
-  const std::vector<TensorInfo> wanted = tensors_of(store, optimizer_state);
-  check_same_tensors(reader, wanted);
-  for (const TensorInfo& tensor : wanted) {
-    reader.read_as(tensor.name, tensor.dtype,
-                   [&](Range rows, const void* values) { store.write(tensor.name, rows, values); });
-  }
-}
 
 }  // namespace
 
@@ -114,10 +78,13 @@ std::map<std::string, int64_t> SavedModel::resident_rows() const {
 std::string SavedModel::digest() const {
   const auto weights = manifest_.parts.find(std::string(kWeightsFile));
   if (weights == manifest_.parts.end()) fail("{} was saved without {}", folder_, kWeightsFile);
+  std::map<std::string, std::string> shapes;  // A hashed table's keys have none.
+  for (const Weight& weight : manifest_.model.graph.weights()) {
+    shapes[weight.name] = to_string(weight.shape);
+  }
   std::string description;
   for (const auto& [name, checksum] : weights->second.tensors) {
-    description += fmt::format("{} {} {}\n", name,
-                               to_string(manifest_.model.graph.weight(name).shape), checksum);
+    description += fmt::format("{} {} {}\n", name, shapes[name], checksum);
   }
   return sha256_hex(description).substr(0, 32);
 }

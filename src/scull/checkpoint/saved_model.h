@@ -38,7 +38,8 @@ class SavedModel {
   /// By name, the rows of each hashed table, without the one for unseen ids.
   std::map<std::string, int64_t> resident_rows() const;
 
-  /// The store must have exactly the saved names and shapes. The type may differ.
+  /// The store must have exactly the saved names and shapes. The type may differ, and hashed tables
+  /// get the saved ids. Load the weights first.
   void load_weights(Store& store) const;
   void load_optimizer_state(Store& store) const;
   std::vector<int64_t> metric_counters() const;

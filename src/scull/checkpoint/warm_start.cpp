@@ -4,6 +4,8 @@
 #include <set>
 
 #include "scull/base/text.h"
+#include "scull/checkpoint/store_tensors.h"
+#include "scull/checkpoint/warm_rows.h"
 #include "scull/checkpoint/weight_meaning.h"
 
 namespace scull {
@@ -12,6 +14,11 @@ namespace {
 std::string describe_shape(const Weight& weight) {
   return weight.growth ? fmt::format("a hashed table of width {}", weight.shape[1].size)
                        : to_string(weight.shape);
+}
+
+std::string describe_rows(const RowsLoaded& rows) {
+  if (rows.loaded == rows.saved) return fmt::format("{} rows", rows.loaded);
+  return fmt::format("{} of {} rows, as memory_budget allows", rows.loaded, rows.saved);
 }
 
 /// Empty if the saved weight fits.
@@ -25,10 +32,9 @@ std::string misfit(const Weight& saved, const Graph& graph) {
 }
 
 void load_whole(SafetensorsReader& file, const Weight& weight, Store& store) {
-  if (!std::ranges::equal(file.tensor(weight.name).shape, weight.shape, {}, {}, &Dim::size)) {
-    fail("{} is damaged: the tensor {} does not have the shape {}", file.path(), quote(weight.name),
-         to_string(weight.shape));
-  }
+  std::vector<int64_t> shape;
+  for (const Dim& dim : weight.shape) shape.push_back(dim.size);
+  check_shape(file, weight.name, shape);
   file.read_as(weight.name, store.dtype(),
                [&](Range rows, const void* values) { store.write(weight.name, rows, values); });
 }
@@ -49,9 +55,12 @@ WarmStartReport warm_start(const SavedModel& from, const Model& model, Store& st
       report.left.push_back({weight.name, reason});
     }
   }
+  const std::map<std::string, RowsLoaded> hashed = load_hashed_tables(from, usable, store);
   for (const Weight& weight : model.graph.weights()) {
     if (!usable.contains(weight.name)) {
       report.added.push_back({weight.name, describe_shape(weight)});
+    } else if (const auto rows = hashed.find(weight.name); rows != hashed.end()) {
+      report.loaded.push_back({weight.name, describe_rows(rows->second)});
     } else {
       load_whole(from.weights_file(), weight, store);
       report.loaded.push_back({weight.name, describe_shape(weight)});

@@ -23,7 +23,7 @@ struct WarmStartReport {
   std::vector<Entry> left;
 };
 
-/// Copies into `store`, which is `model`'s and has been initialised, each saved weight with the
+/// Copies into `store`, which is `model`'s and is ready to train, each saved weight with the
 /// same name, shape and meaning. A hashed table takes as many rows as its budget allows, the best
 /// first. The optimiser's state is not copied.
 WarmStartReport warm_start(const SavedModel& from, const Model& model, Store& store);

@@ -17,6 +17,13 @@ Json describe_weights(const Graph& graph, bool tables) {
   return described;
 }
 
+/// A hashed table shows the rows that it has now.
+Json describe_tables(const SavedModel& saved) {
+  Json described = describe_weights(saved.manifest().model.graph, true);
+  for (const auto& [name, rows] : saved.resident_rows()) described[name][0] = rows;
+  return described;
+}
+
 Json describe(const SavedModel& saved) {
   const Manifest& manifest = saved.manifest();
   const Graph& graph = manifest.model.graph;
@@ -33,7 +40,7 @@ Json describe(const SavedModel& saved) {
           {"rows", manifest.progress.rows},
           {"metrics", manifest.metrics},
           {"lineage", {{"settings", manifest.settings}, {"data", data}}},
-          {"tables", describe_weights(graph, true)},
+          {"tables", describe_tables(saved)},
           {"weights", describe_weights(graph, false)},
           {"graph", split(trim(listing), '\n')}};
 }

@@ -1,6 +1,19 @@
 #include "scull/engine/indexed_batch.h"
 
 namespace scull {
+namespace {
+
+void count_occurrences(IndexedBatch::Group& group, int64_t most_ids) {
+  group.occurrences.reserve(most_ids);
+  group.occurrences.assign(group.distinct.ids().size(), 0);
+  for (const std::vector<int32_t>& positions : group.indices) {
+    for (const int32_t position : positions) {
+      if (position >= 0) ++group.occurrences[position];
+    }
+  }
+}
+
+}  // namespace
 
 void IndexedBatch::index(const Schema& schema, const std::vector<TableGroup>& table_groups) {
   const auto ids_of = [&](const std::string& input) {
@@ -8,6 +21,7 @@ void IndexedBatch::index(const Schema& schema, const std::vector<TableGroup>& ta
     return std::span(column.ids).first(batch.rows * column.width);
   };
   groups.resize(table_groups.size());
+  ids.resize(table_groups.size());
   for (size_t group = 0; group < groups.size(); ++group) {
     const TableGroup& tables = table_groups[group];
     int64_t count = 0;
@@ -15,11 +29,13 @@ void IndexedBatch::index(const Schema& schema, const std::vector<TableGroup>& ta
     groups[group].distinct.reset(count);
     groups[group].indices.resize(tables.id_inputs.size());
     for (size_t input = 0; input < tables.id_inputs.size(); ++input) {
-      const std::span<const uint64_t> ids = ids_of(tables.id_inputs[input]);
+      const std::span<const uint64_t> given = ids_of(tables.id_inputs[input]);
       std::vector<int32_t>& positions = groups[group].indices[input];
-      positions.resize(ids.size());
-      groups[group].distinct.add(ids, tables.tables[0].padding_id, positions.data());
+      positions.resize(given.size());
+      groups[group].distinct.add(given, tables.tables[0].padding_id, positions.data());
     }
+    if (tables.is_hashed()) count_occurrences(groups[group], count);
+    ids[group] = {groups[group].distinct.ids(), groups[group].occurrences, count};
   }
 }
 

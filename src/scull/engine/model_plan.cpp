@@ -24,23 +24,25 @@ ModelPlan::ModelPlan(Context& context, const Model& model, const Store& store, c
   options.capacity.emplace(kBatch, batch_size);
   for (const TableGroup& group : store.table_groups()) {
     Pulled& pulled = pulled_.emplace_back(Pulled{group.unique_symbol()});
+    PulledRows& rows = rows_.emplace_back();
     int64_t ids = 0;
     for (const std::string& input : group.id_inputs) {
       pulled.index_inputs.push_back(group.index_input(input));
       ids += batch_size * schema_.fields[schema_.field_index(input)].width;
     }
-    const int64_t most_distinct = std::min(ids, group.tables[0].shape[0].size);
+    const int64_t most_distinct =
+        group.is_hashed() ? ids : std::min(ids, group.tables[0].shape[0].size);
     options.capacity[pulled.symbol] = most_distinct;
     for (const Weight& table : group.tables) {
       pulled.buffers.emplace_back(most_distinct * table.shape[1].size * size_of(store.dtype()));
-      pulled.rows.push_back(pulled.buffers.back().data());
+      rows.tables.push_back(pulled.buffers.back().data());
     }
   }
   plan_ = context.backend->compile(lowered, options);
   for (size_t group = 0; group < pulled_.size(); ++group) {
     const std::vector<Weight>& tables = store.table_groups()[group].tables;
     for (size_t table = 0; table < tables.size(); ++table) {
-      plan_->bind(tables[table].name, pulled_[group].rows[table]);
+      plan_->bind(tables[table].name, rows_[group].tables[table]);
     }
   }
   for (size_t index = 0; index < store.dense_weights().size(); ++index) {
@@ -70,11 +72,12 @@ BatchResult ModelPlan::run(const IndexedBatch& indexed) {
     const Pulled& pulled = pulled_[group];
     const std::span<const uint64_t> ids = indexed.groups[group].distinct.ids();
     plan_->set_extent(pulled.symbol, std::ssize(ids));
-    store_.pull(group, ids, pulled.rows);
+    rows_[group].ids = ids;
     for (size_t input = 0; input < pulled.index_inputs.size(); ++input) {
       plan_->bind(pulled.index_inputs[input], indexed.groups[group].indices[input].data());
     }
   }
+  store_.pull(rows_);
   plan_->run();
 
   scores_.resize(rows * schema_.score_width());

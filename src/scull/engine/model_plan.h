@@ -42,7 +42,6 @@ class ModelPlan {
     std::string symbol;
     std::vector<std::string> index_inputs;
     std::vector<Buffer> buffers;  // One per table.
-    std::vector<void*> rows;
   };
 
   void bind_numbers(const Batch& batch);
@@ -50,6 +49,7 @@ class ModelPlan {
   const Schema& schema_;
   const Store& store_;
   std::vector<Pulled> pulled_;
+  std::vector<PulledRows> rows_;              // In the buffers of `pulled_`.
   std::vector<std::vector<double>> widened_;  // Per field, in float64 only.
   std::vector<float> scores_;
   std::vector<float> losses_;

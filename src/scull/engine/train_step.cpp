@@ -19,12 +19,13 @@ Graph training_graph(const Model& model) {
 }
 
 TrainStep::TrainStep(Context& context, const Model& model, Store& store, int64_t batch_size,
-                     uint64_t /*seed*/)
+                     uint64_t seed)
     : store_(store),
       sums_loss_(model.sums_loss),
       plan_(context, model, store, training_graph(model), batch_size,
             {.precision = context.runtime.precision, .profile = context.runtime.profile}),
       loss_scale_(size_of(store.dtype())) {
+  store.set_seed(seed);
   plan_.plan().bind(kLossScale, loss_scale_.data());
   for (const Weight& weight : store.dense_weights())
     gradient_names_.push_back(gradient_name(weight.name));
@@ -38,6 +39,7 @@ TrainStep::TrainStep(Context& context, const Model& model, Store& store, int64_t
 std::optional<BatchResult> TrainStep::run(const IndexedBatch& indexed, int64_t step) {
   const double scale = sums_loss_ ? 1 : 1 / static_cast<double>(indexed.batch.rows);
   convert_reals(&scale, DType::kFloat64, loss_scale_.data(), store_.dtype(), 1);
+  store_.admit(indexed.ids, step);
   const BatchResult result = plan_.run(indexed);
 
   auto name = gradient_names_.begin();

@@ -1,11 +1,12 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <map>
+#include <deque>
 
-#include "scull/base/machine.h"
 #include "scull/base/text.h"
+#include "scull/store/hashed_table.h"
 #include "scull/store/store.h"
+#include "scull/store/tensor_views.h"
 #include "scull/store/weight_block.h"
 
 namespace scull {
@@ -16,40 +17,48 @@ bool is_trained(const Weight& weight) { return weight.kind != Weight::Kind::kSta
 template <typename T>
 class LocalStore final : public Store {
  public:
-  LocalStore(const Graph& graph, const std::optional<Optimizer>& optimizer, ThreadTeam& team)
+  LocalStore(const Graph& graph, const std::optional<Optimizer>& optimizer, ThreadTeam& team,
+             int64_t memory_bytes)
       : team_(team),
         optimizer_(optimizer),
+        memory_bytes_(memory_bytes),
         groups_(group_tables(graph)),
+        hashed_(groups_.size()),
+        by_row_(groups_.size()),
         scratch_(team.size()),
+        found_(team.size()),
         squares_(team.size()) {
     const auto states = optimizer ? optimizer->state_names() : std::vector<std::string_view>();
-    const auto state_count = static_cast<int>(states.size());
-    for (const TableGroup& group : groups_) {
+    for (size_t index = 0; index < groups_.size(); ++index) {
+      const TableGroup& group = groups_[index];
       const bool row_by_row = !optimizer || optimizer->is_lazy_for(group.tables[0]);
-      blocks_.emplace_back(group.tables, state_count, row_by_row);
+      WeightBlock<T>& block = blocks_.emplace_back(group.tables, states.size(), row_by_row);
+      if (group.is_hashed()) {
+        hashed_[index] = std::make_unique<HashedTable<T>>(
+            group, table_budget(groups_, group, dtype(), optimizer), memory_bytes, block);
+        hashed_groups_.push_back(index);
+      }
+      views_.add(block, group.is_hashed() ? &hashed_[index]->directory() : nullptr, states,
+                 optimizer.has_value());
     }
     for (const Weight& weight : graph.weights()) {
       if (weight.kind == Weight::Kind::kTable) continue;
       dense_.push_back(weight);
-      blocks_.emplace_back(std::vector{weight}, is_trained(weight) ? state_count : 0, false);
-    }
-    for (const WeightBlock<T>& block : blocks_) {
-      for (size_t index = 0; index < block.weights().size(); ++index) {
-        const Weight& weight = block.weights()[index];
-        views_[weight.name] = {&weight, block.layout(index), false};
-        for (int state = 0; is_trained(weight) && state < state_count; ++state) {
-          views_[fmt::format("{}/{}", weight.name, states[state])] = {
-              &weight, block.layout(index, state + 1), true};
-        }
-      }
+      const auto own_states = is_trained(weight) ? states : std::vector<std::string_view>();
+      views_.add(blocks_.emplace_back(std::vector{weight}, own_states.size(), false), nullptr,
+                 own_states, optimizer.has_value());
     }
   }
 
   DType dtype() const override { return sizeof(T) == 4 ? DType::kFloat32 : DType::kFloat64; }
   const std::vector<Weight>& dense_weights() const override { return dense_; }
   const std::vector<TableGroup>& table_groups() const override { return groups_; }
+  TableBudget budget(size_t group) const override { return hashed_[group]->directory().budget(); }
+
+  void set_seed(uint64_t seed) override { seed_ = seed; }
 
   void initialize(uint64_t seed) override {
+    seed_ = seed;
     team_.run([&](Share share) {
       for (WeightBlock<T>& block : blocks_) block.initialize(seed, share);
     });
@@ -59,15 +68,40 @@ class LocalStore final : public Store {
     return blocks_[groups_.size() + index].layout(0).data;
   }
 
-  void pull(size_t group, std::span<const uint64_t> ids,
-            std::span<void* const> rows) const override {
-    team_.run([&](Share share) { blocks_[group].read(ids, rows, share); });
+  void admit(std::span<const BatchIds> groups, int64_t step) override {
+    if (hashed_groups_.empty()) return;
+    for (const size_t group : hashed_groups_) {
+      hashed_[group]->directory().begin_step(groups[group], step);
+    }
+    team_.run([&](Share share) {
+      for (const size_t group : hashed_groups_) hashed_[group]->directory().look_up(share);
+    });
+    if (!any_hashed([](const auto& table) { return table.directory().is_unsettled(); })) return;
+    deal_out_hashed([&](size_t group) { hashed_[group]->settle(); });
+    check_memory();
+    if (any_hashed([](const auto& table) { return table.has_new_rows(); })) {
+      draw_new_rows(hashed_groups_);
+    }
+  }
+
+  void pull(std::span<const PulledRows> groups) const override {
+    team_.run([&](Share share) {
+      for (size_t group = 0; group < groups.size(); ++group) {
+        const std::span<const uint64_t> ids = groups[group].ids;
+        const Range ours = share.of(std::ssize(ids));
+        blocks_[group].read(hashed_[group] ? hashed_[group]->directory().rows_of(
+                                                 ids, ours, found_[share.index].rows)
+                                           : ids.subspan(ours.begin, ours.size()),
+                            groups[group].tables, ours.begin);
+      }
+    });
   }
 
   bool push(const Gradients& gradients, int64_t step) override {
     SCULL_ASSERT(optimizer_.has_value());
     Optimizer optimizer = *optimizer_;
     optimizer.learning_rate *= rate_factor_;
+    find_gradients_by_row(gradients);
     const double norm = gradient_norm(gradients);
     if (!std::isfinite(norm) || !next_state_is_finite(gradients)) return false;
     const bool is_clipped = optimizer.clip_norm > 0 && norm > optimizer.clip_norm;
@@ -79,7 +113,7 @@ class LocalStore final : public Store {
         const Update update{optimizer, step, scale, weight.penalty,
                             weight.kind != Weight::Kind::kBias};
         if (index < groups_.size()) {
-          const Gradients::Rows& rows = gradients.groups[index];
+          const Gradients::Rows& rows = *by_row_[index];
           block.update_tables(update, rows.ids, rows.tables, share, scratch_[share.index]);
           continue;
         }
@@ -95,35 +129,95 @@ class LocalStore final : public Store {
   }
 
   void set_rate_factor(double factor) override { rate_factor_ = factor; }
-  void end_epoch() override {}
 
-  std::vector<StoredTensor> tensors() const override {
-    std::vector<StoredTensor> all;
-    for (const auto& [name, view] : views_) {
-      all.push_back({.name = name, .is_optimizer_state = view.is_state});
-      for (const Dim& dim : view.weight->shape) all.back().shape.push_back(dim.size);
-    }
-    return all;
+  void end_epoch() override {
+    for (const size_t group : hashed_groups_) hashed_[group]->directory().candidates().clear();
   }
 
+  std::vector<StoredTensor> tensors() const override { return views_.tensors(); }
+
   void read(const std::string& tensor, Range rows, void* out) const override {
-    const RowLayout<T>& at = views_.at(tensor).layout;
-    row_kernels<T>().copy_rows(at.data + rows.begin * at.row_stride, at.row_stride, rows.size(),
-                               at.width, static_cast<T*>(out), at.width);
+    views_.read(tensor, rows, out);
   }
 
   void write(const std::string& tensor, Range rows, const void* in) override {
-    const RowLayout<T>& at = views_.at(tensor).layout;
-    row_kernels<T>().copy_rows(static_cast<const T*>(in), at.width, rows.size(), at.width,
-                               at.data + rows.begin * at.row_stride, at.row_stride);
+    views_.write(tensor, rows, in);
+  }
+
+  void set_keys(size_t group, std::span<const uint64_t> keys, Fill fill) override {
+    if (std::ssize(keys) * budget(group).row_bytes > memory_bytes_ - bytes()) {
+      fail(
+          "out of memory: the {} rows of {} need {}, and this machine has {} for all weights. "
+          "Train with a memory_budget",
+          keys.size(), describe_owner(groups_[group]),
+          format_bytes(static_cast<double>(std::ssize(keys) * budget(group).row_bytes)),
+          format_bytes(static_cast<double>(memory_bytes_)));
+    }
+    hashed_[group]->set_keys(keys);
+    if (fill == Fill::kFirstValues) draw_new_rows({&group, 1});
+  }
+
+  void set_candidates(size_t group, std::span<const uint64_t> keys) override {
+    hashed_[group]->directory().set_candidates(keys);
   }
 
  private:
-  struct View {
-    const Weight* weight = nullptr;
-    RowLayout<T> layout;
-    bool is_state = false;
+  struct alignas(kCacheLine) FoundRows {
+    std::vector<uint64_t> rows;
   };
+
+  template <typename Test>
+  bool any_hashed(const Test& test) const {
+    return std::ranges::any_of(hashed_groups_, [&](size_t group) { return test(*hashed_[group]); });
+  }
+
+  /// Calls `work(group)` for each hashed group, on one thread each.
+  template <typename Work>
+  void deal_out_hashed(const Work& work) {
+    team_.run([&](Share share) {
+      for (size_t i = share.index; i < hashed_groups_.size(); i += share.count) {
+        work(hashed_groups_[i]);
+      }
+    });
+  }
+
+  void draw_new_rows(std::span<const size_t> groups) {
+    SCULL_ASSERT(seed_.has_value());
+    team_.run([&, seed = seed_.value_or(0)](Share share) {
+      for (const size_t group : groups) hashed_[group]->draw_new_rows(seed, share);
+    });
+  }
+
+  int64_t bytes() const {
+    int64_t total = 0;
+    for (size_t index = 0; index < blocks_.size(); ++index) {
+      const bool is_hashed = index < groups_.size() && hashed_[index];
+      total += is_hashed ? hashed_[index]->bytes() : blocks_[index].bytes();
+    }
+    return total;
+  }
+
+  /// The system would kill the process without a word, so growth stops a tenth short of that.
+  void check_memory() const {
+    if (bytes() <= memory_bytes_ - memory_bytes_ / 10) return;
+    const size_t largest =
+        std::ranges::max(hashed_groups_, {}, [&](size_t group) { return hashed_[group]->bytes(); });
+    hashed_[largest]->fail_for_memory();
+  }
+
+  void find_gradients_by_row(const Gradients& gradients) {
+    for (size_t group = 0; group < groups_.size(); ++group) {
+      by_row_[group] = &gradients.groups[group];
+    }
+    const auto find = [&](size_t group) {
+      by_row_[group] = &hashed_[group]->by_row(*by_row_[group]);
+    };
+    if (any_hashed([](const auto& table) { return table.directory().has_unseen_ids(); })) {
+      deal_out_hashed(find);
+    } else {
+      std::ranges::for_each(hashed_groups_, find);
+    }
+  }
 
   bool next_state_is_finite(const Gradients& gradients) const {
     for (size_t index = 0; index < dense_.size(); ++index) {
@@ -145,7 +239,7 @@ class LocalStore final : public Store {
             row_kernels<T>().sum_squares(static_cast<const T*>(gradient) + ours.begin, ours.size());
       };
       for (size_t group = 0; group < groups_.size(); ++group) {
-        const Gradients::Rows& rows = gradients.groups[group];
+        const Gradients::Rows& rows = *by_row_[group];
         for (size_t table = 0; table < rows.tables.size(); ++table) {
           add(rows.tables[table], std::ssize(rows.ids) * blocks_[group].width(table));
         }
@@ -163,32 +257,39 @@ class LocalStore final : public Store {
 
   ThreadTeam& team_;
   std::optional<Optimizer> optimizer_;
+  int64_t memory_bytes_;
   double rate_factor_ = 1;
+  std::optional<uint64_t> seed_;
   std::vector<TableGroup> groups_;
   std::vector<Weight> dense_;
-  std::vector<WeightBlock<T>> blocks_;  // One per table group, then one per dense weight.
-  std::map<std::string, View> views_;
+  std::deque<WeightBlock<T>> blocks_;  // One per table group, then one per dense weight.
+  std::vector<std::unique_ptr<HashedTable<T>>> hashed_;  // By group; null for a fixed one.
+  std::vector<size_t> hashed_groups_;
+  TensorViews<T> views_;
+  std::vector<const Gradients::Rows*> by_row_;  // By group, during a push.
+  // By thread.
   std::vector<UpdateScratch<T>> scratch_;
+  mutable std::vector<FoundRows> found_;
   std::vector<double> squares_;
 };
 
 }  // namespace
 
 std::unique_ptr<Store> make_local_store(const Graph& graph, DType dtype,
-                                        const std::optional<Optimizer>& optimizer,
-                                        ThreadTeam& team) {
+                                        const std::optional<Optimizer>& optimizer, ThreadTeam& team,
+                                        int64_t memory_bytes) {
   const int64_t copies = 1 + (optimizer ? std::ssize(optimizer->state_names()) : 0);
   double bytes = 0;
   for (const Weight& weight : graph.weights()) {
     bytes += static_cast<double>(product(weight.shape).size) *
              static_cast<double>(copies * size_of(dtype));
   }
-  if (const auto limit = static_cast<double>(memory_limit_bytes()); bytes > limit) {
+  if (const auto limit = static_cast<double>(memory_bytes); bytes > limit) {
     fail("the weights{} need {}, and this machine has {}. Make the tables smaller",
          copies > 1 ? " and their optimiser state" : "", format_bytes(bytes), format_bytes(limit));
   }
   return with_real_type(dtype, [&]<typename T>(T) -> std::unique_ptr<Store> {
-    return std::make_unique<LocalStore<T>>(graph, optimizer, team);
+    return std::make_unique<LocalStore<T>>(graph, optimizer, team, memory_bytes);
   });
 }
 

@@ -119,9 +119,18 @@ HWY_INLINE void prefetch(const T* row, int64_t count) {
   __builtin_prefetch(row + count - 1);
 }
 
+template <typename T>
+HWY_INLINE void prefetch_first_rows(const RowLayout<T>& rows, std::span<const uint64_t> ids,
+                                    int64_t count) {
+  for (const uint64_t id : ids.first(std::min(ids.size(), kPrefetchRows))) {
+    prefetch(rows.data + id * rows.row_stride, count);
+  }
+}
+
 template <Rule kRule, typename T>
 void step_rows(const Update& update, const RowLayout<T> rows, std::span<const uint64_t> ids,
                const T* gradients) {
+  prefetch_first_rows(rows, ids, rows.row_stride);
   const Coefficients<T> coefficients(update);
   for (size_t k = 0; k < ids.size(); ++k, gradients += rows.width) {
     if (k + kPrefetchRows < ids.size()) {
@@ -163,6 +172,7 @@ void update_span(const Update& update, T* weights, int64_t state_stride, const T
 template <typename T>
 void read_rows(const RowLayout<T>& layout, std::span<const uint64_t> ids, T* out) {
   const RowLayout<T> rows = layout;
+  prefetch_first_rows(rows, ids, rows.width);
   for (size_t k = 0; k < ids.size(); ++k, out += rows.width) {
     if (k + kPrefetchRows < ids.size()) {
       prefetch(rows.data + ids[k + kPrefetchRows] * rows.row_stride, rows.width);

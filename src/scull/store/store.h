@@ -8,9 +8,12 @@
 #include <vector>
 
 #include "scull/base/dtype.h"
+#include "scull/base/machine.h"
 #include "scull/base/thread_team.h"
 #include "scull/graph/passes/lower_lookups.h"
+#include "scull/store/batch_ids.h"
 #include "scull/store/optimizer.h"
+#include "scull/store/table_budget.h"
 
 namespace scull {
 
@@ -28,53 +31,78 @@ struct Gradients {
   std::vector<Rows> groups;
 };
 
-/// An array that a checkpoint must hold.
+/// Where the rows of one table group go.
+struct PulledRows {
+  std::span<const uint64_t> ids;
+  /// For each table of the group: [ids, width].
+  std::vector<void*> tables;
+};
+
+/// An array that a checkpoint must hold. A hashed table has a row per key, in ascending order, and
+/// then the row for unseen ids. `tensor_names.h` names the arrays that go with it.
 struct StoredTensor {
   std::string name;
   std::vector<int64_t> shape;
   bool is_optimizer_state = false;
+  DType dtype = DType::kFloat32;
 };
 
 /// Holds a model's weights and applies its optimiser. The training loop knows no other way to them.
 /// One thread at a time may use it.
 class Store {
  public:
+  enum class Fill : uint8_t { kZeros, kFirstValues };
+
   virtual ~Store() = default;
 
   virtual DType dtype() const = 0;
   virtual const std::vector<Weight>& dense_weights() const = 0;
   virtual const std::vector<TableGroup>& table_groups() const = 0;
 
-  /// Draws every weight from its initialiser.
+  /// Of a hashed group.
+  virtual TableBudget budget(size_t group) const = 0;
+
+  /// Draws every weight of a new store from its initialiser, and sets the seed.
   virtual void initialize(uint64_t seed) = 0;
+  /// What hashed tables draw new rows with. A store that is loaded needs it in order to train.
+  virtual void set_seed(uint64_t seed) = 0;
 
   /// The current values of a dense weight. The address never changes.
   virtual const void* dense(size_t index) const = 0;
 
-  /// Copies the rows `ids` of each table of a group to its array in `rows`. Every id must be below
-  /// the tables' size.
-  virtual void pull(size_t group, std::span<const uint64_t> ids,
-                    std::span<void* const> rows) const = 0;
+  /// Begins a training step, and nothing else may call it: hashed tables count the batch's ids,
+  /// admit and evict. The step's `push` must bring the same ids. In the order of `table_groups`.
+  virtual void admit(std::span<const BatchIds> groups, int64_t step) = 0;
+
+  /// Copies rows out, for each of `table_groups`. Ids of a fixed table must be below its size. In a
+  /// hashed one, those without a row read the row for unseen ids.
+  virtual void pull(std::span<const PulledRows> groups) const = 0;
 
   /// Takes optimiser step number `step`, counted from 1. If any gradient is not finite, it changes
   /// nothing and returns false.
   [[nodiscard]] virtual bool push(const Gradients& gradients, int64_t step) = 0;
   /// Later steps use this multiple of the optimiser's learning rate.
   virtual void set_rate_factor(double factor) = 0;
-  /// Call it after an epoch's last step, before saving.
+  /// Forgets the counts of ids that have no row. Call it after an epoch's last step, before saving.
   virtual void end_epoch() = 0;
 
   /// Sorted by name.
   virtual std::vector<StoredTensor> tensors() const = 0;
-  /// These copy a range of a tensor's first dimension, out of and into the store.
+  /// These copy a range of a tensor's first dimension, out of and into the store. Keys cannot be
+  /// written.
   virtual void read(const std::string& tensor, Range rows, void* out) const = 0;
   virtual void write(const std::string& tensor, Range rows, const void* in) = 0;
+  /// These replace a hashed group's ids with rows, and those being counted. Keys are distinct, and
+  /// no more than the budget allows.
+  virtual void set_keys(size_t group, std::span<const uint64_t> keys, Fill fill) = 0;
+  virtual void set_candidates(size_t group, std::span<const uint64_t> keys) = 0;
 };
 
 /// A store in this process's memory, with all weights zero. Without an optimiser it keeps no state
-/// and cannot be pushed to. Throws an `InputError` if the machine is too small for it.
+/// and cannot be pushed to. Throws an `InputError` if `memory_bytes` are too few for it, now or
+/// when a hashed table grows.
 std::unique_ptr<Store> make_local_store(const Graph& graph, DType dtype,
-                                        const std::optional<Optimizer>& optimizer,
-                                        ThreadTeam& team);
+                                        const std::optional<Optimizer>& optimizer, ThreadTeam& team,
+                                        int64_t memory_bytes = memory_limit_bytes());
 
 }  // namespace scull

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "scull/base/error.h"
 #include "scull/base/hash.h"
 #include "scull/base/random.h"
+#include "scull/store/relocate.h"
 
 namespace scull {
 namespace {
@@ -26,27 +28,73 @@ double draw(const Initializer& initializer, Random& random) {
 
 template <typename T>
 WeightBlock<T>::WeightBlock(std::vector<Weight> weights, int states, bool row_by_row)
-    : weights_(std::move(weights)), rows_(weights_[0].shape[0].size), row_by_row_(row_by_row) {
-  constexpr int64_t kLine = kCacheLine / sizeof(T);
-  int64_t width = 0;
+    : weights_(std::move(weights)),
+      rows_(weights_[0].shape[0].size),
+      states_(states),
+      row_by_row_(row_by_row) {
   for (const Weight& weight : weights_) {
-    columns_.push_back({width, width + product(weight.shape, 1).size});
-    width = columns_.back().end;
+    columns_.push_back({whole_.width, whole_.width + product(weight.shape, 1).size});
+    whole_.width = columns_.back().end;
   }
-  whole_ = {.width = width, .row_stride = width, .state_stride = round_up(rows_ * width, kLine)};
-  int64_t elements = whole_.state_stride * (1 + states);
-  if (row_by_row) {
+  allocate(rows_);
+}
+
+template <typename T>
+Buffer WeightBlock<T>::allocate(int64_t capacity) {
+  constexpr int64_t kLine = kCacheLine / sizeof(T);
+  const int64_t width = whole_.width;
+  RowLayout<T> whole{
+      .width = width, .row_stride = width, .state_stride = round_up(capacity * width, kLine)};
+  int64_t elements = whole.state_stride * (1 + states_);
+  if (row_by_row_) {
     // Rows that start on a cache line touch fewer lines, which is worth only so much memory.
     constexpr int64_t kMostPadding = (24 << 20) / sizeof(T);
-    const int64_t used = width * (1 + states);
+    const int64_t used = width * (1 + states_);
     const int64_t padding = round_up(used, kLine) - used;
-    const bool is_cheap = padding * 5 <= used && padding * rows_ <= kMostPadding;
-    whole_.row_stride = used + (is_cheap ? padding : 0);
-    whole_.state_stride = width;
-    elements = rows_ * whole_.row_stride;
+    const bool is_cheap =
+        !weights_[0].growth && padding * 5 <= used && padding * capacity <= kMostPadding;
+    whole.row_stride = used + (is_cheap ? padding : 0);
+    whole.state_stride = width;
+    elements = capacity * whole.row_stride;
   }
-  memory_ = Buffer(elements * int64_t{sizeof(T)});
+  Buffer old = std::exchange(memory_, Buffer(elements * int64_t{sizeof(T)}));
+  whole_ = whole;
   whole_.data = memory_.as<T>();
+  capacity_ = capacity;
+  return old;
+}
+
+template <typename T>
+int64_t WeightBlock<T>::bytes() const {
+  return rows_ * whole_.row_stride * (row_by_row_ ? 1 : 1 + states_) * int64_t{sizeof(T)};
+}
+
+template <typename T>
+void WeightBlock<T>::resize(int64_t rows, int64_t capacity) {
+  if (capacity > capacity_) {
+    const RowLayout<T> from = whole_;
+    const Buffer old = allocate(capacity);
+    for (int plane = 0; plane <= (row_by_row_ ? 0 : states_); ++plane) {
+      relocate(from.data + plane * from.state_stride, whole_.data + plane * whole_.state_stride,
+               rows_ * from.row_stride * int64_t{sizeof(T)});
+    }
+  }
+  SCULL_ASSERT(rows <= capacity_);
+  rows_ = rows;
+}
+
+template <typename T>
+void WeightBlock<T>::clear() {
+  allocate(1);
+  rows_ = 1;
+}
+
+template <typename T>
+void WeightBlock<T>::copy_row(int64_t from, int64_t to) {
+  for (int state = 0; state <= states_; ++state) {
+    T* plane = whole_.data + state * whole_.state_stride;
+    std::copy_n(plane + from * whole_.row_stride, whole_.width, plane + to * whole_.row_stride);
+  }
 }
 
 template <typename T>
@@ -58,19 +106,36 @@ RowLayout<T> WeightBlock<T>::layout(size_t weight, int state) const {
 }
 
 template <typename T>
-void WeightBlock<T>::initialize(uint64_t seed, Share share) {
-  const Range ours = share.of(rows_);
+template <typename IdOfRow>
+void WeightBlock<T>::draw_rows(uint64_t seed, Range rows, const IdOfRow& id_of_row) {
   for (size_t index = 0; index < weights_.size(); ++index) {
     const Weight& weight = weights_[index];
     const RowLayout<T> part = layout(index);
     const Random of_weight = Random(seed).fork(xxh3(weight.name));
-    for (int64_t row = ours.begin; row < ours.end; ++row) {
-      if (weight.padding_id == static_cast<uint64_t>(row)) continue;
-      Random random = of_weight.fork(row);
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      const uint64_t id = id_of_row(row);
+      if (weight.padding_id == id) continue;
+      Random random = of_weight.fork(id);
       std::generate_n(part.data + row * part.row_stride, part.width,
                       [&] { return static_cast<T>(draw(weight.initializer, random)); });
     }
   }
+}
+
+template <typename T>
+void WeightBlock<T>::initialize(uint64_t seed, Share share) {
+  if (weights_[0].growth) return;
+  draw_rows(seed, share.of(rows_), [](int64_t row) { return row; });
+}
+
+template <typename T>
+void WeightBlock<T>::restart_rows(uint64_t seed, Range rows,
+                                  const std::function<uint64_t(int64_t)>& id_of_row) {
+  for (int plane = 0; plane <= (row_by_row_ ? 0 : states_); ++plane) {
+    std::fill_n(whole_.data + plane * whole_.state_stride + rows.begin * whole_.row_stride,
+                rows.size() * whole_.row_stride, 0);
+  }
+  draw_rows(seed, rows, id_of_row);
 }
 
 template <typename T>
@@ -80,12 +145,11 @@ int64_t WeightBlock<T>::rows_per_chunk() const {
 }
 
 template <typename T>
-void WeightBlock<T>::read(std::span<const uint64_t> ids, std::span<void* const> out,
-                          Share share) const {
-  const Range ours = share.of(std::ssize(ids));
+void WeightBlock<T>::read(std::span<const uint64_t> rows, std::span<void* const> out,
+                          int64_t first) const {
   for (size_t weight = 0; weight < weights_.size(); ++weight) {
-    row_kernels<T>().read_rows(layout(weight), ids.subspan(ours.begin, ours.size()),
-                               static_cast<T*>(out[weight]) + ours.begin * width(weight));
+    row_kernels<T>().read_rows(layout(weight), rows,
+                               static_cast<T*>(out[weight]) + first * width(weight));
   }
 }
 

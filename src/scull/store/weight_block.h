@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -36,11 +37,25 @@ class WeightBlock {
   /// One of the weights (state 0), or one of its optimiser's arrays (state 1 and up).
   RowLayout<T> layout(size_t weight, int state = 0) const;
 
-  /// A row's first value depends on the seed, the weight's name and the row's number alone.
+  /// The memory that its rows take.
+  int64_t bytes() const;
+
+  /// A row's first value depends on the seed, the weight's name and the row's id alone. Hashed
+  /// tables start with one row, for unseen ids, which stays zero.
   void initialize(uint64_t seed, Share share);
 
-  /// Copies the rows `ids` of each weight to its array in `out`.
-  void read(std::span<const uint64_t> ids, std::span<void* const> out, Share share) const;
+  /// For hashed tables: sets the number of rows, and makes room for `capacity` of them. Layouts go
+  /// stale. Rows that are added hold zeros or older values.
+  void resize(int64_t rows, int64_t capacity);
+  /// Back to one row of zeros.
+  void clear();
+  /// With its state.
+  void copy_row(int64_t from, int64_t to);
+  /// Gives rows the first values of their ids, and a state of zeros.
+  void restart_rows(uint64_t seed, Range rows, const std::function<uint64_t(int64_t)>& id_of_row);
+
+  /// Copies `rows` of each weight to its array in `out`, from row `first` of that on.
+  void read(std::span<const uint64_t> rows, std::span<void* const> out, int64_t first) const;
 
   /// One optimiser step for a dense weight.
   void update_dense(const Update& update, const T* gradient, Share share);
@@ -52,6 +67,10 @@ class WeightBlock {
                      UpdateScratch<T>& scratch);
 
  private:
+  /// Takes new memory for `capacity` rows, and returns the old.
+  Buffer allocate(int64_t capacity);
+  template <typename IdOfRow>
+  void draw_rows(uint64_t seed, Range rows, const IdOfRow& id_of_row);
   void join_gradients(std::span<const void* const> gradients, Range positions, T* out) const;
   void update_every_row(const Update& update, std::span<const uint64_t> ids,
                         std::span<const void* const> gradients, Share share,
@@ -61,6 +80,8 @@ class WeightBlock {
   std::vector<Weight> weights_;
   std::vector<Range> columns_;
   int64_t rows_;
+  int64_t capacity_ = 0;
+  int states_;
   bool row_by_row_;
   Buffer memory_;
   RowLayout<T> whole_;

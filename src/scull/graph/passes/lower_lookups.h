@@ -11,8 +11,11 @@ namespace scull {
 struct TableGroup {
   /// The inputs that hold the ids.
   std::vector<std::string> id_inputs;
-  /// Equal in rows, padding and penalty.
+  /// Equal in rows, padding, penalty and growth.
   std::vector<Weight> tables;
+
+  bool is_hashed() const { return tables[0].growth.has_value(); }
+  Growth growth() const { return tables[0].growth.value_or(Growth()); }
 
   /// The symbol for the number of distinct ids in a batch.
   std::string unique_symbol() const { return "unique:" + tables[0].name; }

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+
+namespace scull {
+
+/// The tensors that list a hashed table's ids, in ascending order of their keys.
+struct KeyTensors {
+  std::string keys;
+  std::string counts;
+  std::string ages;
+};
+
+/// Every table has the keys. Counts and ages are optimiser state, under a group's first table.
+inline KeyTensors resident_tensors(const std::string& table) {
+  return {table + "/keys", table + "/counts", table + "/ages"};
+}
+
+/// Optimiser state, under the first table of a group whose `min_count` is above 1.
+inline KeyTensors candidate_tensors(const std::string& table) {
+  return resident_tensors(table + "/candidates");
+}
+
+}  // namespace scull

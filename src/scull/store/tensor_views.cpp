@@ -1,0 +1,122 @@
+#include "scull/store/tensor_views.h"
+
+#include <algorithm>
+
+#include "scull/base/text.h"
+#include "scull/store/tensor_names.h"
+
+namespace scull {
+namespace {
+
+/// The row for unseen ids is saved last, so that the others line up with their keys.
+int64_t row_at(const KeySet& keys, int64_t position) {
+  return position < keys.size() ? keys.number_in_order(position) : RowDirectory::kUnseenRow;
+}
+
+}  // namespace
+
+template <typename T>
+void TensorViews<T>::add(const std::string& name, const View& view) {
+  if (views_.emplace(name, view).second) return;
+  fail("two tensors would be saved as {}. Rename a feature", quote(name));
+}
+
+template <typename T>
+void TensorViews<T>::add(WeightBlock<T>& block, RowDirectory* directory,
+                         const std::vector<std::string_view>& state_names, bool is_training) {
+  KeySet* residents = directory == nullptr ? nullptr : &directory->residents();
+  for (size_t index = 0; index < block.weights().size(); ++index) {
+    const std::string& name = block.weights()[index].name;
+    add(name, {Content::kValues, false, residents, &block, index});
+    for (int state = 0; state < std::ssize(state_names); ++state) {
+      add(fmt::format("{}/{}", name, state_names[state]),
+          {Content::kValues, true, residents, &block, index, state + 1});
+    }
+    if (residents != nullptr) add(resident_tensors(name).keys, {Content::kKeys, false, residents});
+  }
+  if (directory == nullptr || !is_training) return;
+  const Weight& first = block.weights()[0];
+  add(resident_tensors(first.name).counts, {Content::kCounts, true, residents});
+  add(resident_tensors(first.name).ages, {Content::kAges, true, residents});
+  if (first.growth.value_or(Growth()).min_count <= 1) return;
+  const KeyTensors names = candidate_tensors(first.name);
+  add(names.keys, {Content::kKeys, true, &directory->candidates()});
+  add(names.counts, {Content::kCounts, true, &directory->candidates()});
+  add(names.ages, {Content::kAges, true, &directory->candidates()});
+}
+
+template <typename T>
+std::vector<StoredTensor> TensorViews<T>::tensors() const {
+  std::vector<StoredTensor> all;
+  for (const auto& [name, view] : views_) {
+    StoredTensor& tensor = all.emplace_back();
+    tensor.name = name;
+    tensor.is_optimizer_state = view.is_optimizer_state;
+    if (view.content == Content::kValues) {
+      tensor.dtype = sizeof(T) == 4 ? DType::kFloat32 : DType::kFloat64;
+      for (const Dim& dim : view.block->weights()[view.weight].shape) {
+        tensor.shape.push_back(dim.size);
+      }
+      tensor.shape[0] = view.block->rows();
+    } else {
+      tensor.dtype = view.content == Content::kKeys ? DType::kUint64 : DType::kInt64;
+      tensor.shape = {view.keys->size()};
+    }
+  }
+  return all;
+}
+
+template <typename T>
+void TensorViews<T>::read(const std::string& tensor, Range rows, void* out) const {
+  const View& view = views_.at(tensor);
+  if (view.content != Content::kValues) {
+    auto* next = static_cast<uint64_t*>(out);
+    for (int64_t position = rows.begin; position < rows.end; ++position) {
+      const int64_t number = view.keys->number_in_order(position);
+      if (view.content == Content::kKeys) {
+        *next++ = view.keys->key(number);
+      } else {
+        *next++ =
+            view.content == Content::kCounts ? view.keys->count(number) : view.keys->age(number);
+      }
+    }
+    return;
+  }
+  const RowLayout<T> at = view.block->layout(view.weight, view.state);
+  if (view.keys == nullptr) {
+    return row_kernels<T>().copy_rows(at.data + rows.begin * at.row_stride, at.row_stride,
+                                      rows.size(), at.width, static_cast<T*>(out), at.width);
+  }
+  std::vector<uint64_t> scattered(rows.size());
+  for (int64_t i = 0; i < rows.size(); ++i) scattered[i] = row_at(*view.keys, rows.begin + i);
+  row_kernels<T>().read_rows(at, scattered, static_cast<T*>(out));
+}
+
+template <typename T>
+void TensorViews<T>::write(const std::string& tensor, Range rows, const void* in) {
+  const View& view = views_.at(tensor);
+  SCULL_ASSERT(view.content != Content::kKeys);
+  if (view.content != Content::kValues) {
+    const auto set = view.content == Content::kCounts ? &KeySet::set_count : &KeySet::set_age;
+    for (int64_t i = 0; i < rows.size(); ++i) {
+      (view.keys->*set)(view.keys->number_in_order(rows.begin + i),
+                        static_cast<const int64_t*>(in)[i]);
+    }
+    return;
+  }
+  const RowLayout<T> at = view.block->layout(view.weight, view.state);
+  const auto* values = static_cast<const T*>(in);
+  if (view.keys == nullptr) {
+    return row_kernels<T>().copy_rows(values, at.width, rows.size(), at.width,
+                                      at.data + rows.begin * at.row_stride, at.row_stride);
+  }
+  for (int64_t i = 0; i < rows.size(); ++i) {
+    std::copy_n(values + i * at.width, at.width,
+                at.data + row_at(*view.keys, rows.begin + i) * at.row_stride);
+  }
+}
+
+template class TensorViews<float>;
+template class TensorViews<double>;
+
+}  // namespace scull
