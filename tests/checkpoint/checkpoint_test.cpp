@@ -19,7 +19,7 @@ struct SmallRun {
       files, "fm",
       {"runner.epochs=2", "runner.checkpoint_every_steps=2", "runner.keep_checkpoints=1"});
 
-  Report go(const TrainOptions& options = {}) {
+  TrainReport go(const TrainOptions& options = {}) {
     Context context(files, job.runtime);
     return train(context, job.train.value_or(TrainJob()), options);
   }
@@ -74,7 +74,7 @@ TEST_P(Faults, AtEveryFileOperationLeaveACheckpointThatResumesToTheSameBits) {
 
     EXPECT_EQ(run.go().metrics, expected.metrics);
     ASSERT_EQ(run.files.read_all("out/1/manifest.json"), final_state);
-    ASSERT_THAT(run.files.list("out"), ElementsAre(".scull-lock", "1"));
+    ASSERT_THAT(run.files.list("out"), ElementsAre(".scull-lock", "1", "report.html"));
   }
   EXPECT_EQ(most_saved, 6);
   EXPECT_GT(operation, 150);
@@ -111,7 +111,7 @@ TEST(SavedModel, RefusesASealedManifestThatMakesNoSense) {
   run.go();
   const nlohmann::json good = nlohmann::json::parse(run.files.read_all("out/1/manifest.json"));
   const std::vector<std::tuple<std::string, nlohmann::json, std::string>> edits{
-      {"/format_version", 2, "later Scull"},
+      {"/format_version", kFormatVersion + 1, "later Scull"},
       {"/model/graph/nodes/5/op", "teleport", "'teleport'"},
       {"/model/graph/nodes/5/version", 9, "later Scull"},
       {"/model/graph/outputs/score", 9999, "before it is defined"},
@@ -157,7 +157,8 @@ TEST(RunFolder, PrunesOnlyWhatScullWrote) {
   for (const char* path : {"out/0/manifest.json", "out/epoch-0-step-1/manifest.json"})
     run.files.put(path, "{}");
   run.go();
-  EXPECT_THAT(run.files.list("out"), ElementsAre(".scull-lock", "0", "1", "epoch-0-step-1"));
+  EXPECT_THAT(run.files.list("out"),
+              ElementsAre(".scull-lock", "0", "1", "epoch-0-step-1", "report.html"));
 }
 
 TEST(SavedModel, StaysReadableWhenItsRunRemovesIt) {

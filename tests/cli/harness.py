@@ -82,4 +82,4 @@ class Project:
         return scull(*self.arguments(command, *overrides), **options)
 
     def checkpoints(self):
-        return sorted(path.name for path in self.out.iterdir() if not path.name.startswith("."))
+        return sorted(path.name for path in self.out.glob("[!.]*") if path.is_dir())

@@ -38,6 +38,9 @@ def test_metrics_agree_with_scikit_learn(trained):
         "auc_bucketed": roc_auc_score(labels, buckets),
         "logloss": log_loss(labels, scores),
         "accuracy": accuracy_score(labels, scores > 0.5),
+        "calibration": scores.mean() / labels.mean(),
+        "normalised_entropy": log_loss(labels, scores)
+        / log_loss(labels, 0 * scores + labels.mean()),
     }
     assert scull_json("eval", "out", "data.txt")["metrics"] == pytest.approx(expected, abs=1e-6)
     scull("predict", "out", "data.txt", "--keep", "click", "1", "--out", "scores.csv")
@@ -184,8 +187,8 @@ def test_a_terminal_gets_a_bar(project):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["train", "-m", "config.yaml", "--warm-start"], "--warm-start needs"),
-        (["train", "-m", "config.yaml", "--warm-start", "out"], "--warm-start needs"),
+        (["train", "-m", "config.yaml", "--warm-start"], "holds no model"),
+        (["train", "-m", "config.yaml", "--warm-start", "old"], "no such saved model"),
         (["run", "-m", "config.yaml", "-b", "backend.yaml"], "cluster"),
         (["run", "-m", "config.yaml", "--threads", "0"], "runner.threads must be"),
         (["run", "-m", "config.yaml", "-o", "runner.epoch=2"], "Did you mean runner.epochs?"),

@@ -177,7 +177,11 @@ def test_a_full_disk_is_worth_retrying(project):
 
     done = project.run("train", "runner.epochs=2", status=75, preexec_fn=limit_file_size)
     assert "weights.safetensors" in done.stderr
-    assert sorted(path.name for path in project.out.iterdir()) == [".scull-lock", "0"]
+    assert sorted(path.name for path in project.out.iterdir()) == [
+        ".scull-lock",
+        "0",
+        "report.html",
+    ]
     assert project.json("train", "runner.epochs=2")["rows"] == 330
 
 

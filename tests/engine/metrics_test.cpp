@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "scull/base/random.h"
-#include "scull/engine/metrics/binary_metrics.h"
+#include "scull/engine/metrics/measurement.h"
 #include "scull/engine/score_file.h"
 
 namespace scull::test {
@@ -24,35 +24,60 @@ TEST(ExactAuc, EqualsCountingPairsWhetherItSpillsOrNot) {
   for (const int64_t in_memory : {1, 64, 750, 10000}) {
     ExactAuc auc(in_memory);
     for (const int label : {1, 0}) {
-      for (const float score : scores[label]) auc.add(score, label == 1);
+      for (const float score : scores[label]) auc.add(score, static_cast<float>(label));
     }
-    EXPECT_DOUBLE_EQ(auc.value(),
+    EXPECT_DOUBLE_EQ(auc.finish(),
                      ordered / static_cast<double>(scores[0].size() * scores[1].size()))
         << in_memory;
   }
 }
 
-TEST(BinaryMetrics, FineHistogramHoldsWhereBucketsFail) {
+TEST(ExactAuc, CountsAWeightAsThatManyRowsWhetherItSpillsOrNot) {
+  for (const int64_t in_memory : {4, 100, 10000}) {
+    Random random(2);
+    ExactAuc weighted(in_memory);
+    ExactAuc repeated;
+    GroupAuc grouped(in_memory);
+    for (int row = 0; row < 600; ++row) {
+      const auto score = static_cast<float>(random.below(50)) / 49;
+      const float label = random.uniform() < score ? 1 : 0;
+      const uint64_t times = random.below(3);
+      weighted.add(score, label, static_cast<float>(times));
+      grouped.add({7, 1, score, label, static_cast<float>(times)});
+      grouped.add({random.below(9), 0, score, 1, 1});
+      for (uint64_t time = 0; time < times; ++time) repeated.add(score, label);
+    }
+    const double expected = repeated.finish();
+    EXPECT_EQ(weighted.finish(), expected);
+    const std::vector<GroupAuc::Mean> means = grouped.finish(2);
+    EXPECT_TRUE(std::isnan(means[0].value()));
+    EXPECT_DOUBLE_EQ(means[1].value(), expected);
+  }
+}
+
+TEST(Measurement, FineHistogramHoldsWhereBucketsFail) {
   Random random(1);
   for (const bool near_one : {false, true}) {
-    BinaryMetrics metrics(BinaryMetrics::Auc::kExact);
+    Measurement metrics(Task::kBinary, {});
     for (int row = 0; row < 20000; ++row) {
       const double chance = random.uniform();
       const float label = random.uniform() < chance ? 1 : 0;
       const auto score = static_cast<float>(near_one ? 1 - 2e-4 * (1.1 - chance) : 2e-4 * chance);
-      metrics.add({&score, 1}, {&label, 1}, 0);
+      metrics.add({.scores = {&score, 1}, .labels = {&label, 1}});
     }
-    const MetricValues values = metrics.values();
+    const MetricValues values = metrics.finish().metrics;
     EXPECT_GT(values.at("auc"), 0.8);
-    EXPECT_NEAR(metrics.running_auc(), values.at("auc"), 1e-4);
+    EXPECT_NEAR(metrics.running().headline(), values.at("auc"), 1e-4);
     EXPECT_EQ(values.at("auc_bucketed"), 0.5);
   }
 }
 
-TEST(BinaryMetrics, HaveNoAucForOneClass) {
-  BinaryMetrics metrics(BinaryMetrics::Auc::kExact);
-  metrics.add(std::vector<float>{0, 0.5, 1}, std::vector<float>{0, 0, 0}, 6);
-  const MetricValues values = metrics.values();
+TEST(Measurement, HaveNoAucForOneClass) {
+  Measurement metrics(Task::kBinary, {});
+  metrics.add({.scores = std::vector<float>{0, 0.5, 1},
+               .labels = std::vector<float>{0, 0, 0},
+               .loss_sum = 6});
+  const MetricValues values = metrics.finish().metrics;
   EXPECT_TRUE(std::isnan(values.at("auc")));
   EXPECT_EQ(values.at("auc_bucketed"), 0);
   EXPECT_EQ(values.at("logloss"), 2);

@@ -1,7 +1,6 @@
 #include "scull/checkpoint/manifest.h"
 
 #include <algorithm>
-#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "scull/base/hash.h"
@@ -42,7 +41,10 @@ void probe_from_json(const json& saved, Manifest& manifest) {
   const Schema& schema = manifest.model.schema;
   saved.at("scores").get_to(manifest.probe_scores);
   Batch& probe = manifest.probe = Batch(schema);
-  probe.rows = std::ssize(manifest.probe_scores);
+  probe.rows = std::ssize(manifest.probe_scores) / schema.score_width();
+  if (probe.rows * schema.score_width() != std::ssize(manifest.probe_scores)) {
+    fail("the probe rows lack scores");
+  }
   for (size_t field = 0; field < schema.fields.size(); ++field) {
     Column& column = probe.columns[field];
     const json& values = saved.at("columns").at(field);
@@ -51,7 +53,8 @@ void probe_from_json(const json& saved, Manifest& manifest) {
     } else {
       values.get_to(column.numbers);
     }
-    const auto is_outside = [&](uint64_t id) { return id >= schema.fields[field].id_count; };
+    const uint64_t id_count = schema.fields[field].id_count;
+    const auto is_outside = [&](uint64_t id) { return id_count > 0 && id >= id_count; };
     if (std::cmp_not_equal(values.size(), probe.rows * column.width) ||
         std::ranges::any_of(column.ids, is_outside)) {
       fail("the probe rows do not fit the schema");
@@ -70,9 +73,8 @@ Manifest manifest_from_json(const json& saved) {
   saved.at("data").get_to(manifest.data);
   saved.at("progress").get_to(manifest.progress);
   saved.at("parts").get_to(manifest.parts);
-  for (const auto& [name, value] : saved.at("metrics").items()) {
-    manifest.metrics[name] = value.is_null() ? NAN : value.get<double>();
-  }
+  manifest.metrics = metrics_from_json(saved.at("metrics"));
+  if (saved.contains("history")) manifest.history = history_from_json(saved.at("history"));
   probe_from_json(saved.at("probe"), manifest);
   if (manifest.reader.hash_buckets < 1) fail("the reader has no hash buckets");
   for (const auto& part : manifest.parts) {
@@ -94,6 +96,7 @@ std::string serialize(const Manifest& manifest) {
                    {"data", manifest.data},
                    {"progress", manifest.progress},
                    {"metrics", manifest.metrics},
+                   {"history", history_to_json(manifest.history)},
                    {"probe", probe_to_json(manifest)},
                    {"parts", manifest.parts}};
   // File names need not be UTF-8, and are saved only to be shown.

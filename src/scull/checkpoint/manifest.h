@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "scull/checkpoint/history.h"
 #include "scull/checkpoint/safetensors.h"
 #include "scull/data/loader.h"
 #include "scull/models/model.h"
@@ -12,10 +13,7 @@
 namespace scull {
 
 /// Raise it for any change that an older Scull would misread, and keep reading every older one.
-inline constexpr int kFormatVersion = 1;
-
-/// By name. NaN stands for a metric that is not defined, such as the AUC of one class.
-using MetricValues = std::map<std::string, double>;
+inline constexpr int kFormatVersion = 2;
 
 /// Where a run stands.
 struct TrainingProgress {
@@ -37,6 +35,8 @@ struct Manifest {
   TrainingProgress progress;
   /// Training metrics of the epoch that was in progress or had just ended.
   MetricValues metrics;
+  /// Empty in format 1.
+  History history;
   /// A few rows with the scores that they got, to check a loaded model against.
   Batch probe;
   std::vector<float> probe_scores;

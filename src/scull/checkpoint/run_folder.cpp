@@ -5,18 +5,47 @@
 #include "scull/base/error.h"
 #include "scull/base/log.h"
 #include "scull/base/text.h"
+#include "scull/checkpoint/run_outputs.h"
 
 namespace scull {
 namespace {
 
+constexpr std::string_view kAsidePrefix = "earlier-run-";
+
 bool has_manifest(FileSystem& file_system, const std::string& folder) {
   return file_system.info(join_path(folder, kManifestFile)).has_value();
+}
+
+bool is_file(FileSystem& file_system, const std::string& path) {
+  const std::optional<FileInfo> info = file_system.info(path);
+  return info && info->kind == FileInfo::Kind::kFile;
 }
 
 bool holds_paddle_weights(FileSystem& file_system, const std::string& folder) {
   return file_system.is_folder(folder) &&
          std::ranges::any_of(file_system.list(folder),
                              [](const std::string& name) { return name.ends_with(".pdparams"); });
+}
+
+std::string best_or(FileSystem& file_system, const std::string& run, const Manifest& manifest,
+                    const std::string& fallback) {
+  const std::optional<int64_t> epoch = manifest.history.standing.best_epoch;
+  if (!epoch) return fallback;
+  std::string best = join_path(run, CheckpointId{.epoch = *epoch}.name());
+  if (has_manifest(file_system, best)) return best;
+  log::warn("the best model, {}, is gone, so {} stands for it", best, fallback);
+  return fallback;
+}
+
+/// Nothing if a live run has removed that checkpoint meanwhile.
+std::optional<Manifest> read_manifest(FileSystem& file_system, const std::string& folder) {
+  const std::string path = join_path(folder, kManifestFile);
+  try {
+    return parse_manifest(file_system.read_all(path), path);
+  } catch (const InputError&) {
+    if (file_system.info(folder)) throw;
+    return std::nullopt;
+  }
 }
 
 }  // namespace
@@ -52,7 +81,10 @@ std::string find_saved_model(FileSystem& file_system, const std::string& path) {
     const std::string next = join_path(path, std::to_string(ids.back().epoch + 1));
     if (file_system.info(next) && !has_manifest(file_system, next))
       log::warn("{} has no {} and is passed over", next, kManifestFile);
-    return join_path(path, ids.back().name());
+    const std::string newest = join_path(path, ids.back().name());
+    const std::optional<Manifest> manifest = read_manifest(file_system, newest);
+    return manifest ? best_or(file_system, path, *manifest, newest)
+                    : find_saved_model(file_system, path);
   }
   if (path.ends_with(".pdparams") || holds_paddle_weights(file_system, path) ||
       holds_paddle_weights(file_system, join_path(path, "0"))) {
@@ -79,7 +111,8 @@ SavedModel open_saved_model(FileSystem& file_system, const std::string& path) {
 RunFolder::RunFolder(FileSystem& file_system, std::string folder)
     : file_system_(file_system),
       folder_(std::move(folder)),
-      staging_(join_path(folder_, ".scull-staging")) {
+      staging_(join_path(folder_, ".scull-staging")),
+      moving_(join_path(folder_, ".scull-moving")) {
   if (!file_system.is_folder(folder_)) {
     file_system.make_folder(folder_);
     file_system.sync_folder(parent_path(canonical_path(folder_)));
@@ -92,12 +125,27 @@ RunFolder::RunFolder(FileSystem& file_system, std::string folder)
         folder_);
   }
   clear_staging();
+  if (file_system.info(moving_)) log::info("moved the earlier run to {}", move_aside());
+}
+
+bool RunFolder::holds(const std::string& path) const {
+  const std::string inner = canonical_path(path) + "/";
+  return inner == canonical_path(folder_) + "/" ||
+         std::ranges::any_of(checkpoints(), [&](const CheckpointId& id) {
+           return inner.starts_with(canonical_path(path_of(id)) + "/");
+         });
+}
+
+std::string RunFolder::best_as_of(const SavedModel& checkpoint) const {
+  return best_or(file_system_, folder_, checkpoint.manifest(), checkpoint.folder());
 }
 
 void RunFolder::clear_staging() {
   if (!file_system_.info(staging_)) return;
   for (const std::string& name : file_system_.list(staging_)) {
-    if (is_saved_model_file(name)) file_system_.remove(join_path(staging_, name));
+    if (is_saved_model_file(name) || name == kReportFile) {
+      file_system_.remove(join_path(staging_, name));
+    }
   }
   file_system_.remove(staging_);
 }
@@ -134,12 +182,30 @@ void RunFolder::publish(const CheckpointId& id,
   file_system_.sync_folder(folder_);
 }
 
-void RunFolder::prune(int64_t keep) {
+std::optional<std::string> RunFolder::own_report() const {
+  const std::string path = join_path(folder_, kReportFile);
+  if (!is_file(file_system_, path)) return std::nullopt;
+  std::string text = file_system_.read_all(path);
+  return is_sealed_page(text) ? std::optional(std::move(text)) : std::nullopt;
+}
+
+void RunFolder::publish_report(const std::string& page) {
+  const std::string draft = join_path(staging_, kReportFile);
+  file_system_.make_folder(staging_);
+  file_system_.write_all(draft, seal_page(page));
+  file_system_.rename(draft, join_path(folder_, kReportFile));
+  clear_staging();
+  file_system_.sync_folder(folder_);
+}
+
+void RunFolder::prune(int64_t keep, std::optional<int64_t> best_epoch) {
   const std::vector<CheckpointId> ids = checkpoints();
   int64_t epochs = std::ranges::count(ids, CheckpointId::kEpochEnd, &CheckpointId::step);
   for (size_t index = 0; index + 1 < ids.size(); ++index) {
     const bool is_epoch = ids[index].step == CheckpointId::kEpochEnd;
-    if (!is_epoch || (keep > 0 && epochs-- > keep)) remove_checkpoint(ids[index]);
+    if (!is_epoch || (keep > 0 && epochs-- > keep && ids[index].epoch != best_epoch)) {
+      remove_checkpoint(ids[index]);
+    }
   }
 }
 
@@ -155,16 +221,37 @@ void RunFolder::remove_checkpoint(const CheckpointId& id) {
   clear_staging();
 }
 
-std::string RunFolder::move_aside() {
-  std::string aside;
-  for (int number = 1; aside.empty() || file_system_.info(aside); ++number) {
-    aside = join_path(folder_, fmt::format("earlier-run-{}", number));
+int64_t RunFolder::last_aside_number() const {
+  constexpr int64_t kMost = 1'000'000'000;
+  int64_t last = 0;
+  for (const std::string& name : file_system_.list(folder_)) {
+    if (!name.starts_with(kAsidePrefix)) continue;
+    const int64_t number = parse_integer(name.substr(kAsidePrefix.size())).value_or(0);
+    if (number < kMost) last = std::max(last, number);
   }
-  file_system_.make_folder(aside);
-  // Oldest first: whatever a crash leaves behind is still that run's latest state.
-  for (const CheckpointId& id : checkpoints())
-    file_system_.rename(path_of(id), join_path(aside, id.name()));
-  file_system_.sync_folder(aside);
+  return last;
+}
+
+std::optional<std::string> RunFolder::last_moved_aside() const {
+  const int64_t number = last_aside_number();
+  if (number == 0) return std::nullopt;
+  return join_path(folder_, fmt::format("{}{}", kAsidePrefix, number));
+}
+
+std::string RunFolder::move_aside() {
+  // The hidden folder is the record that a move has begun.
+  file_system_.make_folder(moving_);
+  file_system_.sync_folder(folder_);
+  const auto move = [&](std::string_view name) {
+    file_system_.rename(join_path(folder_, name), join_path(moving_, name));
+  };
+  for (const CheckpointId& id : checkpoints()) move(id.name());
+  if (own_report()) move(kReportFile);
+  if (is_file(file_system_, join_path(folder_, kEventsFile))) move(kEventsFile);
+  file_system_.sync_folder(moving_);
+  std::string aside =
+      join_path(folder_, fmt::format("{}{}", kAsidePrefix, last_aside_number() + 1));
+  file_system_.rename(moving_, aside);
   file_system_.sync_folder(folder_);
   return aside;
 }

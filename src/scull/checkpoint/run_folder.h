@@ -30,7 +30,8 @@ struct CheckpointId {
 /// The checkpoints in a folder, oldest first. None if there is no such folder.
 std::vector<CheckpointId> list_checkpoints(FileSystem& file_system, const std::string& folder);
 
-/// `path` itself if it is a saved model, or else the newest one in it. Throws if there is none.
+/// `path` itself if it is a saved model, or else the best one in it, or without validation the
+/// newest. Throws if there is none.
 std::string find_saved_model(FileSystem& file_system, const std::string& path);
 
 /// Finds and opens it, also while a run is writing to the folder.
@@ -40,11 +41,18 @@ SavedModel open_saved_model(FileSystem& file_system, const std::string& path);
 /// dies, each checkpoint is either whole or absent. Nothing that Scull did not write is touched.
 class RunFolder {
  public:
-  /// Makes the folder, locks it, and clears away what a killed save left.
+  /// Makes the folder, locks it, and tidies up after a killed save or move.
   RunFolder(FileSystem& file_system, std::string folder);
 
+  const std::string& path() const { return folder_; }
   std::string path_of(const CheckpointId& id) const { return join_path(folder_, id.name()); }
   std::vector<CheckpointId> checkpoints() const { return list_checkpoints(file_system_, folder_); }
+
+  /// Whether `path` is the folder itself or lies in one of its checkpoints.
+  bool holds(const std::string& path) const;
+
+  /// The model that was the run's best when `checkpoint` was saved, or else that one.
+  std::string best_as_of(const SavedModel& checkpoint) const;
 
   /// Throws if something that is no checkpoint has a name that epochs `first` to `end` will need.
   void check_names_are_free(int64_t first, int64_t end) const;
@@ -52,20 +60,29 @@ class RunFolder {
   /// Has `write` fill a hidden folder, and gives that its name once it is whole.
   void publish(const CheckpointId& id, const std::function<void(const std::string&)>& write);
 
-  /// Removes each checkpoint within an epoch that a later one supersedes, and all but the newest
-  /// `keep` finished epochs. A `keep` of 0 keeps them all.
-  void prune(int64_t keep);
+  /// The text of the run's report, if there is one and it is as Scull wrote it.
+  std::optional<std::string> own_report() const;
+  /// Replaces the report, whole or not at all.
+  void publish_report(const std::string& page);
 
-  /// Moves all checkpoints into a new subfolder, and returns its path.
+  /// Removes each checkpoint within an epoch that a later one supersedes, and all but the newest
+  /// `keep` finished epochs. A `keep` of 0 keeps them all, and the best epoch always stays.
+  void prune(int64_t keep, std::optional<int64_t> best_epoch);
+
+  /// Moves the run into a new subfolder, and returns its path. After a crash, whoever next takes
+  /// the folder completes the move.
   std::string move_aside();
+  std::optional<std::string> last_moved_aside() const;
 
  private:
   void clear_staging();
+  int64_t last_aside_number() const;
   void remove_checkpoint(const CheckpointId& id);
 
   FileSystem& file_system_;
   std::string folder_;
   std::string staging_;
+  std::string moving_;
   std::unique_ptr<FileLock> lock_;
 };
 

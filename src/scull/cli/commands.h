@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,10 +17,14 @@ struct Arguments {
   /// From `-o`, followed by what `--threads` and `--seed` stand for.
   std::vector<std::string> overrides;
   bool fresh = false;
+  /// Empty text for the output folder's own model.
+  std::optional<std::string> warm_start;
 
   std::string model;
   std::string data;
   std::string scores;
+  std::string group;
+  std::vector<std::string> segments;
   PredictOptions predict;
 
   std::string kind;

@@ -11,7 +11,9 @@ void eval(const Arguments& arguments) {
     fail("the data and the scores cannot both come from standard input");
   }
   FileSystem& file_system = local_file_system();
-  const ScoringOptions options = scoring_options(arguments.data, arguments.overrides);
+  ScoringOptions options = scoring_options(arguments.data, arguments.overrides);
+  if (!arguments.group.empty()) options.data.breakdown.group = arguments.group;
+  if (!arguments.segments.empty()) options.data.breakdown.segments = arguments.segments;
   const SavedModel saved = open_saved_model(file_system, arguments.model);
   Context context(file_system, options.runtime);
   const Report report = arguments.scores.empty()

@@ -5,6 +5,7 @@
 #include "scull/cli/commands.h"
 #include "scull/cli/output.h"
 #include "scull/data/synthetic.h"
+#include "scull/engine/metrics/measurement.h"
 #include "scull/engine/progress.h"
 #include "scull/job/dialect2.h"
 
@@ -24,11 +25,11 @@ void generate(const Arguments& arguments) {
   OutputFile file(local_file_system(), path);
   ThreadTeam team(scoring_options(path, arguments.overrides).runtime.threads);
   std::vector<Piece> pieces(team.size());
-  BinaryMetrics best(BinaryMetrics::Auc::kExact);
+  Measurement best(Task::kBinary, {});
   {
     Progress progress({.label = "generate"});
-    for (int64_t round = 0; best.rows() < arguments.rows; ++round) {
-      const int64_t first = best.rows();
+    for (int64_t round = 0; best.running().rows() < arguments.rows; ++round) {
+      const int64_t first = best.running().rows();
       const int64_t count = std::min(kRowsPerThread * team.size(), arguments.rows - first);
       team.run([&](Share share) {
         Piece piece;
@@ -44,23 +45,25 @@ void generate(const Arguments& arguments) {
       });
       for (const Piece& piece : pieces) {
         file.write(piece.text);
-        best.add(piece.probabilities, piece.labels, piece.loss_sum);
+        best.add(
+            {.scores = piece.probabilities, .labels = piece.labels, .loss_sum = piece.loss_sum});
       }
-      progress.batch_done({round, count, 0,
-                           static_cast<double>(best.rows()) / static_cast<double>(arguments.rows)});
+      progress.batch_done(
+          {round, count, 0,
+           static_cast<double>(best.running().rows()) / static_cast<double>(arguments.rows)});
     }
   }
   file.commit();
 
-  const MetricValues values = best.values();
+  const MetricValues values = best.finish().metrics;
   if (arguments.json) {
     return print_json({{"file", path},
-                       {"rows", best.rows()},
+                       {"rows", best.running().rows()},
                        {"best_auc", values.at("auc")},
                        {"best_logloss", values.at("logloss")}});
   }
   print_text(fmt::format("{}: {} rows; the best possible model has auc {:.6f} and logloss {:.6f}\n",
-                         path, best.rows(), values.at("auc"), values.at("logloss")));
+                         path, best.running().rows(), values.at("auc"), values.at("logloss")));
 }
 
 }  // namespace scull::cli

@@ -90,7 +90,7 @@ class CommandLine {
 
   CLI::Option* add_model(CLI::App& app) {
     return app.add_option("MODEL", arguments_.model,
-                          "A saved model, or a run's folder for its newest");
+                          "A saved model, or a run's folder for its best");
   }
 
   /// Knowing the flag allows a better message than "unexpected argument".
@@ -108,7 +108,11 @@ class CommandLine {
     add_config(app)->required();
     if (!trains) return;
     app.add_flag("--fresh", arguments_.fresh, "Move the output folder's run aside and start again");
-    refuse(app, "--warm-start", "loading the matching part of another model");
+    app.add_option_function<std::string>(
+           "--warm-start", [this](const std::string& model) { arguments_.warm_start = model; },
+           "Start a new run from what matches in MODEL, or in the output folder's best model")
+        ->expected(0, 1)
+        ->type_name("[MODEL]");
     refuse(app, "-b,--backend", "submission to a cluster");
   }
 
@@ -125,6 +129,10 @@ class CommandLine {
     evaluating
         .add_option("--scores", arguments_.scores, "Measure these scores instead of the model's")
         ->type_name("FILE");
+    evaluating.add_option("--group", arguments_.group, "Measure the AUC within each value's rows")
+        ->type_name("COLUMN");
+    evaluating.add_option("--by", arguments_.segments, "Also measure the rows of each value")
+        ->type_name("COLUMN");
     PredictOptions& options = arguments_.predict;
     predicting.add_flag("--verbatim", options.verbatim,
                         "Do not defuse cells that look like formulas");

@@ -16,7 +16,11 @@ void print_json(const Json& result);
 
 Json to_json(const Report& report);
 
-/// One line, such as `trained on 80 rows in 0.1 s (800 rows/s); model out/0; accuracy 0.7, ...`.
-std::string to_text(std::string_view verb, const Report& report);
+/// The members that only training has.
+Json outcome_to_json(const TrainReport& report);
+
+/// One line, such as `out/0: scored 80 rows in 0.1 s (800 rows/s); accuracy 0.7, ...`, and one for
+/// each segment. `heading` goes in front of the metrics.
+std::string to_text(std::string_view verb, const Report& report, std::string_view heading = "");
 
 }  // namespace scull::cli

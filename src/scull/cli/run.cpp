@@ -42,8 +42,9 @@ class StopOnSignal {
 
 void run(const Arguments& arguments, bool with_training, bool with_inference) {
   FileSystem& file_system = local_file_system();
-  const Job job =
+  Job job =
       load_job(file_system, {arguments.config, arguments.overrides, with_training, with_inference});
+  if (job.train && arguments.warm_start) job.train->supervision.warm_start = arguments.warm_start;
   // An empty test folder should not come to light only after hours of training.
   if (job.train && job.infer) find_data_files(file_system, job.infer->data.path);
   Context context(file_system, job.runtime);
@@ -52,9 +53,13 @@ void run(const Arguments& arguments, bool with_training, bool with_inference) {
   Json parts = Json::object();
   if (job.train) {
     const StopOnSignal signals;
-    overall = train(context, *job.train, {arguments.fresh, &stop_requested});
-    parts["train"] = to_json(overall);
-    if (!arguments.json) print_text(to_text("trained on", overall));
+    const TrainReport report = train(context, *job.train, {arguments.fresh, &stop_requested});
+    overall = static_cast<const Report&>(report);
+    parts = outcome_to_json(report);
+    parts["train"] = to_json(report);
+    if (!arguments.json) {
+      print_text(to_text("trained on", report, report.is_validated ? "validation: " : ""));
+    }
   }
   if (job.infer) {
     if (stop_requested)
@@ -66,6 +71,7 @@ void run(const Arguments& arguments, bool with_training, bool with_inference) {
       if (!job.train) overall = report;
       overall.model = report.model;
       overall.metrics = report.metrics;
+      overall.segments = report.segments;
     }
   }
   if (!arguments.json) return;

@@ -19,9 +19,15 @@ bool is_litter(std::string_view name) {
          name.ends_with(".draft");
 }
 
+/// What a run that saves into its data folder leaves there.
+bool is_run_output(std::string_view name) {
+  return name == "report.html" || name == "events.out.tfevents.scull";
+}
+
 void add_folder(FileSystem& file_system, const std::string& folder, std::vector<DataFile>& files) {
+  const bool holds_run = file_system.info(join_path(folder, ".scull-lock")).has_value();
   for (const std::string& name : file_system.list(folder)) {
-    if (is_litter(name)) continue;
+    if (is_litter(name) || (holds_run && is_run_output(name))) continue;
     const std::string path = join_path(folder, name);
     const std::optional<FileInfo> info = file_system.info(path);
     if (!info) fail("{}: this link leads nowhere. Mend it or remove it", path);

@@ -5,8 +5,8 @@
 
 #include "scull/base/random.h"
 #include "scull/base/stopwatch.h"
-#include "scull/engine/metrics/binary_metrics.h"
-#include "scull/engine/scorer.h"
+#include "scull/engine/evaluate.h"
+#include "scull/engine/fit.h"
 #include "scull/engine/train_step.h"
 #include "scull/graph/passes/rewrite.h"
 
@@ -30,18 +30,14 @@ double product_operations_per_row(const Model& model) {
 
 /// Calls `use(batch)` pass after pass, and returns the rows per second once warm.
 template <typename Use>
-double rows_per_second(Context& context, const TrainJob& job, const Store& store, double seconds,
-                       const Use& use) {
-  const LoaderOptions options{.files = find_data_files(context.file_system, job.data.path),
-                              .schema = job.model.schema,
-                              .reader = job.data.reader.applied_to({}),
-                              .batch_size = job.data.batch_size,
-                              .max_bad_rows = job.data.max_bad_rows};
+double rows_per_second(Context& context, const TrainJob& job, const Model& model,
+                       const Store& store, double seconds, const Use& use) {
   Stopwatch stopwatch;
   bool is_warm = false;
   int64_t rows = 0;
-  while (true) {
-    Feed feed(context.file_system, context.team, options, store.table_groups());
+  for (int64_t epoch = 0;; ++epoch) {
+    Feed feed(context.file_system, context.team,
+              training_rows(context.file_system, job, model, epoch), store.table_groups());
     const IndexedBatch* indexed = feed.next();
     if (indexed == nullptr) fail("{}: there is no row to train on", job.data.path);
     for (; indexed != nullptr; indexed = feed.next()) {
@@ -60,7 +56,10 @@ double rows_per_second(Context& context, const TrainJob& job, const Store& store
 
 void fill_randomly(const Schema& schema, Random& random, Batch& batch) {
   for (size_t field = 0; field < schema.fields.size(); ++field) {
-    for (uint64_t& id : batch.columns[field].ids) id = random.below(schema.fields[field].id_count);
+    const uint64_t count = schema.fields[field].id_count;
+    for (uint64_t& id : batch.columns[field].ids) {
+      id = count == 0 ? random.next() : random.below(count);
+    }
     for (float& number : batch.columns[field].numbers)
       number = static_cast<float>(random.uniform());
   }
@@ -69,20 +68,21 @@ void fill_randomly(const Schema& schema, Random& random, Batch& batch) {
 }  // namespace
 
 TrainingSpeed measure_training(Context& context, const TrainJob& job, double seconds) {
+  const Model model = fit_model(context, job);
   const std::unique_ptr<Store> store =
-      make_local_store(job.model.graph, context.dtype(), job.optimizer, context.team);
+      make_local_store(model.graph, context.dtype(), job.optimizer, context.team);
   store->initialize(job.seed);
-  TrainStep step(context, job.model, *store, job.data.batch_size);
-  BinaryMetrics metrics(BinaryMetrics::Auc::kHistogram);
+  TrainStep step(context, model, *store, job.data.batch_size, job.seed);
+  RunningMetrics metrics(model.schema.label().task);
   int64_t steps = 0;
   const auto train_on = [&](const IndexedBatch& indexed) {
     const std::optional<BatchResult> result = step.run(indexed, ++steps);
     if (!result) fail<Error>("the loss or a gradient is not finite in step {}", steps);
-    metrics.add(result->scores, indexed.batch.labels(), result->loss_sum);
+    metrics.add(scored_rows(model.schema, indexed.batch, *result));
   };
-  return {rows_per_second(context, job, *store, seconds, train_on),
-          rows_per_second(context, job, *store, seconds / 5, [](const IndexedBatch&) {}),
-          product_operations_per_row(job.model)};
+  return {rows_per_second(context, job, model, *store, seconds, train_on),
+          rows_per_second(context, job, model, *store, seconds / 5, [](const IndexedBatch&) {}),
+          product_operations_per_row(model)};
 }
 
 ScoringSpeed measure_scoring(Context& context, const SavedModel& saved, int64_t batch_size,

@@ -6,68 +6,127 @@
 #include "scull/base/log.h"
 #include "scull/engine/progress.h"
 #include "scull/engine/score_file.h"
-#include "scull/engine/scorer.h"
 
 namespace scull {
 namespace {
 
-Report conclude(BinaryMetrics& metrics, int64_t rows_rejected, const SavedModel& saved,
-                const DataPass& data, const Stopwatch& stopwatch) {
-  if (metrics.rows() == 0) fail("{}: there is no row to score", data.path);
+Report conclude(Measurement& measurement, int64_t rows_rejected, const LoaderOptions& rows) {
+  Report report{.rows = measurement.running().rows(), .rows_rejected = rows_rejected};
+  if (report.rows == 0) {
+    fail("{}{}: there is no row to score", rows.files[0].path,
+         rows.files.size() > 1 ? " and the files after it" : "");
+  }
   if (rows_rejected > 0) log::warn("{} bad rows were skipped", rows_rejected);
-  MetricValues values = metrics.values();
-  return {metrics.rows(), rows_rejected, stopwatch.seconds(), saved.folder(), std::move(values)};
+  Measured measured = measurement.finish();
+  report.metrics = std::move(measured.metrics);
+  report.segments = std::move(measured.segments);
+  return report;
+}
+
+/// What a model's graph would report, had it given these scores.
+double loss_of(Task task, std::span<const double> scores, double label) {
+  // A chance of exactly 0 would make the log loss infinite.
+  const auto surprise = [](double chance) { return -std::log(std::max(chance, 1e-15)); };
+  if (task == Task::kRegression) return (scores[0] - label) * (scores[0] - label);
+  if (task == Task::kMulticlass) return surprise(scores[static_cast<size_t>(label)]);
+  return label * surprise(scores[0]) + (1 - label) * surprise(1 - scores[0]);
 }
 
 }  // namespace
 
+ScoredRows scored_rows(const Schema& schema, const Batch& batch, const BatchResult& result) {
+  ScoredRows rows{.scores = result.scores,
+                  .labels = batch.labels(),
+                  .losses = result.losses,
+                  .loss_sum = result.loss_sum};
+  if (const std::optional<size_t> field = schema.find_field(kWeightField)) {
+    rows.weights = std::span(batch.columns[*field].numbers).first(batch.rows);
+  }
+  return rows;
+}
+
+Report measure(Context& context, Scorer& scorer, LoaderOptions rows, const Breakdown& breakdown,
+               const MeasureOptions& options) {
+  Measurement measurement(rows.schema.label().task, breakdown);
+  rows.keep = measurement.columns();
+  Feed feed(context.file_system, context.team, rows, scorer.table_groups());
+  Progress progress({.label = options.label,
+                     .print_interval = options.print_interval,
+                     .metrics = &measurement.running()});
+  for (int64_t batch_id = 0; const IndexedBatch* indexed = feed.next(); ++batch_id) {
+    progress.batch_read();
+    const Batch& batch = indexed->batch;
+    const ScoredRows scored = scored_rows(rows.schema, batch, scorer.score(*indexed, rows.files));
+    measurement.add(scored, batch.kept);
+    if (options.observe) options.observe(batch, scored);
+    progress.batch_done({batch_id, batch.rows, scored.loss_sum, indexed->fraction_done});
+    if (measurement.running().rows() >= options.most_rows) break;
+  }
+  Report report = conclude(measurement, feed.rows_rejected(), rows);
+  if (options.logs_result) {
+    progress.finish(report.metrics.at(std::string(measurement.running().headline_name())));
+  }
+  return report;
+}
+
 Report evaluate(Context& context, const SavedModel& saved, const DataPass& data,
                 std::vector<float>* last_scores) {
   const Stopwatch stopwatch;
-  const LoaderOptions options = loader_options(context.file_system, saved.manifest(), data);
+  const LoaderOptions rows = loader_options(context.file_system, saved.manifest(), data);
   Scorer scorer(context, saved, data.batch_size, /*with_loss=*/true);
-  Feed feed(context.file_system, context.team, options, scorer.table_groups());
-  BinaryMetrics metrics(BinaryMetrics::Auc::kExact);
   const TrainingProgress& trained = saved.manifest().progress;
   log::info("scoring {} on {}", saved.folder(), data.path);
-  Progress progress(
-      {.label = fmt::format("epoch: {}", trained.epochs_done - (trained.epoch_steps == 0 ? 1 : 0)),
-       .print_interval = data.print_interval,
-       .metrics = &metrics});
-  for (int64_t batch_id = 0; const IndexedBatch* indexed = feed.next(); ++batch_id) {
-    progress.batch_read();
-    const BatchResult result = scorer.score(*indexed, options.files);
-    metrics.add(result.scores, indexed->batch.labels(), result.loss_sum);
-    if (last_scores != nullptr) last_scores->assign(result.scores.begin(), result.scores.end());
-    progress.batch_done({batch_id, indexed->batch.rows, result.loss_sum, indexed->fraction_done});
+  MeasureOptions options{
+      .label = fmt::format("epoch: {}", trained.epochs_done - (trained.epoch_steps == 0 ? 1 : 0)),
+      .print_interval = data.print_interval,
+      .logs_result = true};
+  if (last_scores != nullptr) {
+    options.observe = [&](const Batch&, const ScoredRows& scored) {
+      last_scores->assign(scored.scores.begin(), scored.scores.end());
+    };
   }
-  Report report = conclude(metrics, feed.rows_rejected(), saved, data, stopwatch);
-  progress.finish(report.metrics);
+  Report report = measure(context, scorer, rows, data.breakdown, options);
+  report.model = saved.folder();
+  report.seconds = stopwatch.seconds();
   return report;
 }
 
 Report evaluate_scores(Context& context, const SavedModel& saved, const DataPass& data,
                        const std::string& scores_path) {
-  // A score of exactly 0 or 1 would make the log loss infinite.
-  constexpr double kLeastLikelihood = 1e-15;
   const Stopwatch stopwatch;
-  Loader loader(context.file_system, context.team,
-                loader_options(context.file_system, saved.manifest(), data));
-  ScoreReader reader(context.file_system, scores_path);
-  BinaryMetrics metrics(BinaryMetrics::Auc::kExact);
+  LoaderOptions rows = loader_options(context.file_system, saved.manifest(), data);
+  const Label& label = rows.schema.label();
+  Measurement measurement(label.task, data.breakdown);
+  rows.keep = measurement.columns();
+  Loader loader(context.file_system, context.team, rows);
+  ScoreReader reader(context.file_system, scores_path, label);
+  std::vector<float> scores;
+  std::vector<float> losses;
   for (Batch batch = loader.make_batch(); loader.next(batch);) {
-    for (const float label : batch.labels()) {
-      const std::optional<double> exact = reader.next();
-      if (!exact)
-        fail("{} has {} scores, and {} has more rows", scores_path, metrics.rows(), data.path);
-      const auto score = static_cast<float>(*exact);
-      const double likelihood = std::max(label != 0 ? *exact : 1 - *exact, kLeastLikelihood);
-      metrics.add({&score, 1}, {&label, 1}, -std::log(likelihood));
+    scores.clear();
+    losses.clear();
+    double loss_sum = 0;
+    for (const float truth : batch.labels()) {
+      const std::span<const double> exact = reader.next();
+      if (exact.empty()) {
+        fail("{} has {} scores, and {} has more rows", scores_path,
+             measurement.running().rows() + std::ssize(losses), data.path);
+      }
+      const double loss = loss_of(label.task, exact, truth);
+      scores.insert(scores.end(), exact.begin(), exact.end());
+      losses.push_back(static_cast<float>(loss));
+      loss_sum += loss;
     }
+    measurement.add(scored_rows(rows.schema, batch, {scores, losses, loss_sum}), batch.kept);
   }
-  if (reader.next())
-    fail("{} has more scores than the {} rows of {}", scores_path, metrics.rows(), data.path);
-  return conclude(metrics, loader.position().rows_rejected, saved, data, stopwatch);
+  if (!reader.next().empty()) {
+    fail("{} has more scores than the {} rows of {}", scores_path, measurement.running().rows(),
+         data.path);
+  }
+  Report report = conclude(measurement, loader.position().rows_rejected, rows);
+  report.model = saved.folder();
+  report.seconds = stopwatch.seconds();
+  return report;
 }
 
 }  // namespace scull

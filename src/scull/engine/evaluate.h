@@ -1,23 +1,41 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
-#include "scull/checkpoint/saved_model.h"
-#include "scull/engine/context.h"
+#include "scull/engine/metrics/measurement.h"
 #include "scull/engine/report.h"
+#include "scull/engine/scorer.h"
 
 namespace scull {
+
+struct MeasureOptions {
+  /// For progress, as in `Progress::Options`.
+  std::string label;
+  int64_t print_interval = 0;
+  /// Whether to log PaddleRec's line at the end.
+  bool logs_result = false;
+  /// The pass ends with the batch that reaches this many rows.
+  int64_t most_rows = INT64_MAX;
+  /// If set, it sees each batch with its scores.
+  std::function<void(const Batch&, const ScoredRows&)> observe;
+};
+
+/// One pass of a scorer, which has the loss, over labelled rows. The report has no model or time.
+Report measure(Context& context, Scorer& scorer, LoaderOptions rows, const Breakdown& breakdown,
+               const MeasureOptions& options);
 
 /// The metrics of a saved model on labelled data. If `last_scores` is given, it receives the scores
 /// of the last batch.
 Report evaluate(Context& context, const SavedModel& saved, const DataPass& data,
                 std::vector<float>* last_scores = nullptr);
 
-/// The metrics of scores made elsewhere, one per row of the data. The model only says how to read
-/// the labels. The file holds a number per line, or is a CSV file with a header and a column
-/// `score`, or else with the scores last.
+/// The metrics of scores made elsewhere, in a file for a `ScoreReader` with a line per row of the
+/// data. The model only says how to read the labels.
 Report evaluate_scores(Context& context, const SavedModel& saved, const DataPass& data,
                        const std::string& scores_path);
+
+ScoredRows scored_rows(const Schema& schema, const Batch& batch, const BatchResult& result);
 
 }  // namespace scull

@@ -72,6 +72,7 @@ std::vector<std::string> choose_models(FileSystem& file_system, const InferJob& 
 std::vector<Report> infer(Context& context, const InferJob& job, const std::string& just_trained) {
   std::vector<Report> reports;
   std::vector<float> last_scores;
+  int64_t score_width = 1;
   for (const std::string& folder : choose_models(context.file_system, job, just_trained)) {
     const SavedModel saved(context.file_system, folder);
     if (const auto changes = changed_settings(saved.manifest().settings, job.model_settings);
@@ -80,10 +81,11 @@ std::vector<Report> infer(Context& context, const InferJob& job, const std::stri
                 join(changes, "; "));
     }
     reports.push_back(evaluate(context, saved, job.data, &last_scores));
+    score_width = saved.manifest().model.schema.score_width();
   }
   if (!job.last_scores_path.empty()) {
     OutputFile file(context.file_system, job.last_scores_path);
-    file.write(npy_bytes(last_scores));
+    file.write(npy_bytes(last_scores, score_width));
     file.commit();
   }
   return reports;

@@ -56,8 +56,9 @@ void Progress::draw_bar(const Step& step, int columns) const {
   std::string line = options_.label;
   std::string figures = fmt::format(" {:.0f} rows/s", static_cast<double>(rows_) / pass_.seconds());
   if (step.fraction_done) figures += fmt::format(", {} left", time_left(step));
-  if (options_.metrics != nullptr)
-    figures += fmt::format(", auc {:.4f}", options_.metrics->running_auc());
+  if (const RunningMetrics* metrics = options_.metrics) {
+    figures += fmt::format(", {} {:.4f}", metrics->headline_name(), metrics->headline());
+  }
   if (step.fraction_done) {
     const int64_t width =
         std::clamp<int64_t>(columns - std::ssize(line) - std::ssize(figures) - 10, 5, 30);
@@ -77,9 +78,10 @@ void Progress::log_line(const Step& step) const {
   const auto rows = static_cast<double>(recent_rows_);
   std::string line = fmt::format("{}, batch_id: {}, ", options_.label, step.batch_id);
   if (options_.metrics != nullptr) {
-    const double auc = options_.metrics->running_auc();
-    line += fmt::format("auc:{:.6f}, loss:{:.6f}, ", std::isnan(auc) ? 0 : auc,
-                        step.loss_sum / static_cast<double>(step.rows));
+    const double value = options_.metrics->headline();
+    line +=
+        fmt::format("{}:{:.6f}, loss:{:.6f}, ", options_.metrics->headline_name(),
+                    std::isnan(value) ? 0 : value, step.loss_sum / static_cast<double>(step.rows));
   }
   line += fmt::format(
       "avg_reader_cost: {:.5f} sec, avg_batch_cost: {:.5f} sec, avg_samples: {:.5f}, ips: {:.5f} "
@@ -91,12 +93,14 @@ void Progress::log_line(const Step& step) const {
   log::info("{}", line);
 }
 
-void Progress::finish(const MetricValues& values) const {
+void Progress::finish(double headline) const {
   log::set_status_line("");
-  const double auc = values.at("auc");
-  if (std::isnan(auc)) log::warn("all rows have the same label, so the AUC is not defined");
-  log::info("{} done, auc: {:.6f},loss:{:.6f}, epoch time: {:.2f} s", options_.label,
-            std::isnan(auc) ? 0 : auc, values.at("logloss"), pass_.seconds());
+  const std::string_view name = options_.metrics->headline_name();
+  if (std::isnan(headline) && name == "auc") {
+    log::warn("all rows have the same label, so the AUC is not defined");
+  }
+  log::info("{} done, {}: {:.6f},loss:{:.6f}, epoch time: {:.2f} s", options_.label, name,
+            std::isnan(headline) ? 0 : headline, options_.metrics->mean_loss(), pass_.seconds());
 }
 
 }  // namespace scull

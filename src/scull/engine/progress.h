@@ -5,7 +5,7 @@
 #include <string>
 
 #include "scull/base/stopwatch.h"
-#include "scull/engine/metrics/binary_metrics.h"
+#include "scull/engine/metrics/running_metrics.h"
 
 namespace scull {
 
@@ -21,7 +21,7 @@ class Progress {
     /// The passes that follow this one. They count towards the time left.
     int64_t later_passes = 0;
     /// Null for a pass without labels.
-    const BinaryMetrics* metrics = nullptr;
+    const RunningMetrics* metrics = nullptr;
   };
 
   struct Step {
@@ -40,8 +40,8 @@ class Progress {
   void batch_read();
   void batch_done(const Step& step);
 
-  /// Logs the pass's last line.
-  void finish(const MetricValues& values) const;
+  /// Logs the pass's last line, with the final value of the metrics' headline.
+  void finish(double headline) const;
 
  private:
   std::string time_left(const Step& step) const;

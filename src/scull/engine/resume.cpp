@@ -2,25 +2,70 @@
 
 #include <algorithm>
 
+#include "scull/base/log.h"
 #include "scull/base/text.h"
+#include "scull/engine/steering.h"
 
 namespace scull {
 namespace {
 
-std::vector<std::string> differences(const Manifest& saved, const Manifest& wanted) {
-  std::vector<std::string> lines = changed_settings(saved.settings, wanted.settings);
-  const auto [was, is] = std::ranges::mismatch(
-      saved.data, wanted.data,
-      [](const auto& a, const auto& b) { return a.size == b.size && a.checksum == b.checksum; });
-  if (was == saved.data.end() && is == wanted.data.end()) return lines;
-  const auto describe = [](auto file, const std::vector<FileFingerprint>& files) -> std::string {
+using Fingerprints = std::vector<FileFingerprint>;
+
+Fingerprints fingerprint_path(FileSystem& file_system, const std::string& path) {
+  const std::vector<DataFile> files = find_data_files(file_system, path);
+  for (const DataFile& file : files) {
+    if (file.info.kind == FileInfo::Kind::kFile) continue;
+    fail("{} is a stream, and training needs files that it can read again to resume", file.path);
+  }
+  return fingerprint(file_system, files);
+}
+
+void note_changed_files(std::string_view what, const Fingerprints& saved,
+                        const Fingerprints& wanted, std::vector<std::string>& lines) {
+  const auto [was, is] = std::ranges::mismatch(saved, wanted, [](const auto& a, const auto& b) {
+    return a.size == b.size && a.checksum == b.checksum;
+  });
+  if (was == saved.end() && is == wanted.end()) return;
+  const auto describe = [](auto file, const Fingerprints& files) -> std::string {
     if (file == files.end()) return "nothing";
     return fmt::format("{} ({} bytes, checksum {})", file->name, file->size, file->checksum);
   };
-  lines.push_back(fmt::format("the training data: was {}, is {}, as file number {}",
-                              describe(was, saved.data), describe(is, wanted.data),
-                              was - saved.data.begin() + 1));
+  lines.push_back(fmt::format("the {} data: was {}, is {}, as file number {}", what,
+                              describe(was, saved), describe(is, wanted), was - saved.begin() + 1));
+}
+
+/// None before the first validation, when nothing rests on the criterion yet.
+std::vector<std::string> changed_criterion(const History& saved, const Criterion& is) {
+  if (!saved.standing.best_epoch) return {};
+  const Criterion& was = saved.criterion;
+  if (is.metric.empty()) return {"there is no validation data any more"};
+  std::vector<std::string> lines =
+      changed_settings({{"runner.valid_metric", was.metric}, {"data.group", quote(was.group)}},
+                       {{"runner.valid_metric", is.metric}, {"data.group", quote(is.group)}});
+  note_changed_files("validation", was.data, is.data, lines);
   return lines;
+}
+
+std::vector<std::string> differences(const Manifest& saved, const Manifest& wanted,
+                                     const Supervision& supervision) {
+  std::map<std::string, std::string> settings = saved.settings;
+  // A run from before there were schedules had none.
+  for (const auto& key : supervision.identity) settings.try_emplace(key.first, Supervision::kUnset);
+  std::vector<std::string> lines = changed_settings(settings, wanted.settings);
+  note_changed_files("training", saved.data, wanted.data, lines);
+  if (supervision.steers()) {
+    std::ranges::move(changed_criterion(saved.history, wanted.history.criterion),
+                      std::back_inserter(lines));
+  }
+  return lines;
+}
+
+bool began_from(const Manifest& saved, const RunFolder& folder, const std::string& source) {
+  const auto resolve = [&](const std::string& path) {
+    return canonical_path(path.empty() ? folder.path() : path);
+  };
+  const std::optional<WarmStartRecord>& start = saved.history.warm_start;
+  return start && resolve(start->source) == resolve(source);
 }
 
 }  // namespace
@@ -36,16 +81,35 @@ std::vector<std::string> changed_settings(const std::map<std::string, std::strin
   return lines;
 }
 
+Manifest identify_run(FileSystem& file_system, const TrainJob& job) {
+  Manifest wanted;
+  wanted.settings = job.identity;
+  wanted.settings.insert(job.supervision.identity.begin(), job.supervision.identity.end());
+  wanted.data = fingerprint_path(file_system, job.data.path);
+  if (!job.validation_data.exists()) return wanted;
+  Criterion& criterion = wanted.history.criterion;
+  criterion.metric = watched_metric(job);
+  if (criterion.metric == "group_auc") criterion.group = job.data.breakdown.group;
+  if (!job.validation_data.path.empty()) {
+    criterion.data = fingerprint_path(file_system, job.validation_data.path);
+  }
+  return wanted;
+}
+
 std::optional<SavedModel> find_resume_point(FileSystem& file_system, const RunFolder& folder,
-                                            const Manifest& wanted) {
+                                            const TrainJob& job, const Manifest& wanted) {
   const std::vector<CheckpointId> ids = folder.checkpoints();
   if (ids.empty()) return std::nullopt;
   const std::string path = folder.path_of(ids.back());
+  const std::optional<std::string>& warm_source = job.supervision.warm_start;
   std::optional<SavedModel> saved;
   std::vector<std::string> changes;
   try {
     saved.emplace(file_system, path);
-    changes = differences(saved->manifest(), wanted);
+    changes = differences(saved->manifest(), wanted, job.supervision);
+    if (warm_source && !(changes.empty() && began_from(saved->manifest(), folder, *warm_source))) {
+      return std::nullopt;
+    }
     if (changes.empty()) saved->verify();
   } catch (const InputError& error) {
     fail("{}. Restore that file, or move {} away to go on from {}", error.what(), path,
@@ -54,12 +118,40 @@ std::optional<SavedModel> find_resume_point(FileSystem& file_system, const RunFo
   if (!changes.empty()) {
     fail(
         "{} belongs to a different run:\n  {}\nAdd --fresh to move that run aside and start again, "
-        "or "
-        "choose another runner.model_save_path. This version has no --warm-start; "
-        "runner.model_init_path starts a new run from weights of the same shapes",
+        "or --warm-start to move it aside and start from the weights that match. Or choose another "
+        "runner.model_save_path",
         path, join(changes, "\n  "));
   }
   return saved;
+}
+
+Manifest resumed_state(Manifest saved, const Manifest& wanted) {
+  History& history = saved.history;
+  if (const auto changes = changed_criterion(history, wanted.history.criterion); !changes.empty()) {
+    log::warn("the epochs so far no longer count for the best model: {}", join(changes, "; "));
+    history.standing = {};
+  }
+  history.criterion = wanted.history.criterion;
+  saved.settings = wanted.settings;
+  saved.data = wanted.data;
+  return saved;
+}
+
+SavedModel open_warm_source(FileSystem& file_system, const RunFolder& folder,
+                            const std::string& source) {
+  const std::string& path = source.empty() ? folder.path() : source;
+  if (!folder.checkpoints().empty()) return open_saved_model(file_system, path);
+  const std::optional<std::string> aside = folder.last_moved_aside();
+  const std::string named = canonical_path(path);
+  const std::string own = canonical_path(folder.path());
+  if (named == own && !aside) {
+    fail("{} holds no model for a warm start. Name one, or leave the warm start out", path);
+  }
+  if (aside && named == own) return open_saved_model(file_system, *aside);
+  if (aside && parent_path(named) == own && !file_system.info(path)) {
+    return open_saved_model(file_system, join_path(*aside, base_name(named)));
+  }
+  return open_saved_model(file_system, path);
 }
 
 }  // namespace scull

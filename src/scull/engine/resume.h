@@ -4,7 +4,9 @@
 
 #include "scull/checkpoint/run_folder.h"
 #include "scull/checkpoint/saved_model.h"
+#include "scull/job/job.h"
 
+/// Whether a job goes on with the run in its folder, and from where.
 namespace scull {
 
 /// A line for each key that both have, with different values. A key that only one has is another
@@ -12,9 +14,21 @@ namespace scull {
 std::vector<std::string> changed_settings(const std::map<std::string, std::string>& saved,
                                           const std::map<std::string, std::string>& wanted);
 
-/// The checkpoint that a run with these settings and data goes on from, if the folder has any.
-/// Throws an `InputError`, with the differences, if it belongs to another run.
+/// A manifest with only what tells the job's run from others: its settings, data and criterion.
+Manifest identify_run(FileSystem& file_system, const TrainJob& job);
+
+/// The checkpoint that the job goes on from. There is none in an empty folder, nor for a warm start
+/// that has yet to happen. Otherwise another run in the folder is an `InputError` that shows the
+/// differences.
 std::optional<SavedModel> find_resume_point(FileSystem& file_system, const RunFolder& folder,
-                                            const Manifest& wanted);
+                                            const TrainJob& job, const Manifest& wanted);
+
+/// The saved state under the job's settings. A new criterion starts the search for the best anew.
+Manifest resumed_state(Manifest saved, const Manifest& wanted);
+
+/// The model that a warm start names, or the folder's best if `source` is empty. It is found even
+/// if an earlier try has moved it aside and ended before its first save.
+SavedModel open_warm_source(FileSystem& file_system, const RunFolder& folder,
+                            const std::string& source);
 
 }  // namespace scull

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
+#include <numeric>
 
 #include "scull/base/error.h"
 #include "scull/base/text.h"
@@ -46,18 +48,21 @@ std::string csv_cell(std::string_view text, bool verbatim) {
   return quoted + '"';
 }
 
-std::string npy_bytes(std::span<const float> scores) {
+std::string npy_bytes(std::span<const float> scores, int64_t width) {
   using namespace std::string_literals;
   // The magic, version 1.0, and the length (118) that fills the header up to 128 bytes.
   const std::string start = "\x93NUMPY\x01\x00\x76\x00"s;
   const std::string header =
-      fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}, 1), }}", scores.size());
+      fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}, {}), }}",
+                  std::ssize(scores) / width, width);
   return start + fmt::format("{:<117}\n", header) +
          std::string(reinterpret_cast<const char*>(scores.data()), scores.size_bytes());
 }
 
-ScoreReader::ScoreReader(FileSystem& file_system, const std::string& path)
-    : path_(path), reader_(file_system, {one_file(file_system, path)}, 0, 0) {}
+ScoreReader::ScoreReader(FileSystem& file_system, const std::string& path, Label label)
+    : path_(path),
+      label_(std::move(label)),
+      reader_(file_system, {one_file(file_system, path)}, 0, 0) {}
 
 std::optional<std::string_view> ScoreReader::next_line() {
   while (true) {
@@ -73,32 +78,63 @@ std::optional<std::string_view> ScoreReader::next_line() {
   }
 }
 
-std::optional<double> ScoreReader::next() {
-  const std::optional<std::string_view> line = next_line();
-  if (!line) return std::nullopt;
-  const std::vector<std::string> cells = split_cells(*line);
-  if (columns_ == 0) {
-    columns_ = cells.size();
-    const size_t named = std::ranges::find(cells, "score", to_lower) - cells.begin();
-    score_column_ = std::min(named, columns_ - 1);
-    if (!parse_real(cells[score_column_])) return next();
-    if (columns_ > 1) {
-      fail(
-          "{}:{}: a file with several columns needs a header, and a decimal point in place of a "
-          "comma",
-          path_, line_);
-    }
+/// Returns whether the cells, which are the first line's, are a header.
+bool ScoreReader::find_columns(const std::vector<std::string>& cells) {
+  columns_ = cells.size();
+  if (label_.task == Task::kMulticlass) {
+    find_class_columns(cells);
+    return true;
   }
+  const size_t named = std::ranges::find(cells, "score", to_lower) - cells.begin();
+  score_columns_ = {std::min(named, columns_ - 1)};
+  if (!parse_real(cells[score_columns_[0]])) return true;
+  if (columns_ > 1) {
+    fail(
+        "{}:{}: a file with several columns needs a header, and a decimal point in place of a "
+        "comma",
+        path_, line_);
+  }
+  return false;
+}
+
+void ScoreReader::find_class_columns(const std::vector<std::string>& header) {
+  const size_t classes = label_.classes.size();
+  if (columns_ < classes) {
+    fail("{}:{}: the label has {} classes, so the file needs a header and a column for each", path_,
+         line_, classes);
+  }
+  for (const std::string& name : label_.classes) {
+    auto found = std::ranges::find(header, "score_" + name);
+    if (found == header.end()) found = std::ranges::find(header, name);
+    score_columns_.push_back(found - header.begin());
+  }
+  if (std::ranges::count(score_columns_, columns_) > 0) {
+    std::iota(score_columns_.begin(), score_columns_.end(), columns_ - classes);
+  }
+}
+
+double ScoreReader::parse_score(const std::string& cell) const {
+  const double score = parse_real(cell).value_or(NAN);
+  if (label_.task == Task::kRegression) {
+    if (std::abs(score) <= std::numeric_limits<float>::max()) return score;
+    fail("{}:{}: a score must be a finite number, but is {}", path_, line_, quote(cell));
+  }
+  if (score >= 0 && score <= 1) return std::abs(score);  // Not -0, whose bits would sort last.
+  fail("{}:{}: a score must be a number from 0 to 1, but is {}", path_, line_, quote(cell));
+}
+
+std::span<const double> ScoreReader::next() {
+  const std::optional<std::string_view> line = next_line();
+  if (!line) return {};
+  const std::vector<std::string> cells = split_cells(*line);
+  if (columns_ == 0 && find_columns(cells)) return next();
   if (cells.size() != columns_) {
     fail("{}:{}: the line has {} columns, and the first has {}", path_, line_, cells.size(),
          columns_);
   }
-  const double score = parse_real(cells[score_column_]).value_or(-1);
-  if (std::isnan(score) || score < 0 || score > 1) {
-    fail("{}:{}: a score must be a number from 0 to 1, but is {}", path_, line_,
-         quote(cells[score_column_]));
-  }
-  return std::abs(score);  // Not -0, whose bits would sort last.
+  scores_.clear();
+  for (const size_t column : score_columns_) scores_.push_back(parse_score(cells[column]));
+  return scores_;
 }
 
 }  // namespace scull

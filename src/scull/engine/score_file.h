@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "scull/data/block_reader.h"
+#include "scull/data/features.h"
 
 /// Scores on disk.
 namespace scull {
@@ -15,26 +16,33 @@ namespace scull {
 /// gets an apostrophe in front; numbers stay as typed.
 std::string csv_cell(std::string_view text, bool verbatim = false);
 
-/// The bytes of a NumPy `.npy` file that holds the scores as a column.
-std::string npy_bytes(std::span<const float> scores);
+/// The bytes of a NumPy `.npy` file that holds the scores in `width` columns.
+std::string npy_bytes(std::span<const float> scores, int64_t width);
 
 /// Reads a number per line; or, from a CSV file with a header, the column `score` or else the last.
+/// For several classes it reads the columns `CLASS` or `score_CLASS`, or else the last ones.
 class ScoreReader {
  public:
-  ScoreReader(FileSystem& file_system, const std::string& path);
+  ScoreReader(FileSystem& file_system, const std::string& path, Label label);
 
-  /// Nothing at the end. Throws an `InputError` with the line unless the score is from 0 to 1.
-  std::optional<double> next();
+  /// One row's scores, valid until the next call; empty at the end. Throws an `InputError` with the
+  /// line unless they are finite and, but for a regression, from 0 to 1.
+  std::span<const double> next();
 
  private:
   std::optional<std::string_view> next_line();
+  bool find_columns(const std::vector<std::string>& cells);
+  void find_class_columns(const std::vector<std::string>& header);
+  double parse_score(const std::string& cell) const;
 
   std::string path_;
+  Label label_;
   BlockReader reader_;
   TextBlock block_;
   int64_t line_ = 0;
   size_t columns_ = 0;  // 0 until the first line is read.
-  size_t score_column_ = 0;
+  std::vector<size_t> score_columns_;
+  std::vector<double> scores_;
 };
 
 }  // namespace scull

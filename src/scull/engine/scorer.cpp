@@ -15,43 +15,58 @@ std::unique_ptr<Store> load_store(Context& context, const SavedModel& saved) {
   return store;
 }
 
-std::vector<std::string> outputs(bool with_loss) {
-  if (with_loss) return {"score", "loss"};
-  return {"score"};
+ModelPlan scoring_plan(Context& context, const Model& model, const Store& store, int64_t batch_size,
+                       bool with_loss) {
+  std::vector<std::string> outputs{"score"};
+  if (with_loss) outputs.emplace_back("loss");
+  return ModelPlan(context, model, store, lower_model(model, outputs), batch_size,
+                   {.precision = context.runtime.precision, .constant_parameters = true});
 }
+
+bool is_finite(float score) { return std::isfinite(score); }
 
 }  // namespace
 
 Scorer::Scorer(Context& context, const SavedModel& saved, int64_t batch_size, bool with_loss)
     : context_(context),
-      saved_(saved),
-      store_(load_store(context, saved)),
-      plan_(context, saved.manifest().model, *store_,
-            lower_model(saved.manifest().model, outputs(with_loss)), batch_size,
-            {.precision = context.runtime.precision, .constant_parameters = true}) {}
+      name_(saved.folder()),
+      loaded_(load_store(context, saved)),
+      store_(*loaded_),
+      plan_(scoring_plan(context, saved.manifest().model, store_, batch_size, with_loss)) {}
+
+Scorer::Scorer(Context& context, const Model& model, const Store& store, int64_t batch_size)
+    : context_(context),
+      name_("in training"),
+      store_(store),
+      plan_(scoring_plan(context, model, store, batch_size, /*with_loss=*/true)) {}
 
 BatchResult Scorer::score(const IndexedBatch& indexed, const std::vector<DataFile>& files) {
   const BatchResult result = plan_.run(indexed);
-  if (result.is_finite()) return result;
-  const auto row =
-      std::ranges::find_if(result.scores, [](float score) { return std::isnan(score); });
-  const std::string which =
-      row == result.scores.end() ? "one" : fmt::format("row {}", row - result.scores.begin() + 1);
-  fail("{} of the {} rows up to {} overflows the model {}. Look for huge numbers there", which,
-       result.scores.size(), describe(indexed.position, files), saved_.folder());
+  if (std::isfinite(result.loss_sum) && are_finite(result.scores)) return result;
+  const int64_t rows = indexed.batch.rows;
+  const int64_t row = (std::ranges::find_if_not(result.scores, is_finite) - result.scores.begin()) /
+                      (std::ssize(result.scores) / rows);
+  fail("{} of the {} rows up to {} overflows the model {}. Look for huge numbers there",
+       row == rows ? "one" : fmt::format("row {}", row + 1), rows,
+       describe(indexed.position, files), name_);
 }
 
-void Scorer::check_probe() const {
+void Scorer::check_probe(const Manifest& manifest) const {
   // Loose enough for another processor's rounding, and far below what a wrong weight does.
-  constexpr float kTolerance = 1e-3F;
-  const Manifest& manifest = saved_.manifest();
-  const std::vector<float> scores = score_probe(context_, manifest.model, *store_, manifest.probe);
-  for (size_t row = 0; row < scores.size(); ++row) {
-    if (std::abs(scores[row] - manifest.probe_scores[row]) <= kTolerance) continue;
-    fail("{}: probe row {} scores {}, and scored {} when the model was saved", saved_.folder(),
-         row + 1, scores[row], manifest.probe_scores[row]);
+  constexpr double kTolerance = 1e-3;
+  const Schema& schema = manifest.model.schema;
+  const std::vector<float> scores = score_probe(context_, manifest.model, store_, manifest.probe);
+  for (size_t index = 0; index < scores.size(); ++index) {
+    const double saved = manifest.probe_scores[index];
+    // A regression's scores are in the label's units, and may cancel to nearly 0.
+    const double scale = std::max(schema.label().deviation, std::abs(saved));
+    if (std::abs(scores[index] - saved) <= kTolerance * scale) continue;
+    fail("{}: probe row {} scores {}, and scored {} when the model was saved", name_,
+         index / schema.score_width() + 1, scores[index], manifest.probe_scores[index]);
   }
 }
+
+bool are_finite(std::span<const float> scores) { return std::ranges::all_of(scores, is_finite); }
 
 std::vector<float> score_probe(Context& context, const Model& model, const Store& store,
                                const Batch& rows) {

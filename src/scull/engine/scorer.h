@@ -9,26 +9,32 @@
 
 namespace scull {
 
-/// A saved model in memory, without optimiser state: the one path from encoded rows to scores.
+/// A model in memory: the one path from encoded rows to scores.
 class Scorer {
  public:
-  /// `saved` must outlive it. With `with_loss`, batches need labels.
+  /// Loads the weights, without optimiser state. `saved` must outlive it. With `with_loss`, batches
+  /// need labels.
   Scorer(Context& context, const SavedModel& saved, int64_t batch_size, bool with_loss);
+  /// Scores, with the loss, by a store that must not change while the scorer lives.
+  Scorer(Context& context, const Model& model, const Store& store, int64_t batch_size);
 
-  const std::vector<TableGroup>& table_groups() const { return store_->table_groups(); }
+  const std::vector<TableGroup>& table_groups() const { return store_.table_groups(); }
 
   /// Throws an `InputError` if a score or loss is not finite. `files` only serve its message.
   BatchResult score(const IndexedBatch& indexed, const std::vector<DataFile>& files = {});
 
-  /// Throws an `InputError` unless the saved probe rows get their saved scores.
-  void check_probe() const;
+  /// Throws an `InputError` unless the manifest's probe rows get their saved scores.
+  void check_probe(const Manifest& manifest) const;
 
  private:
   Context& context_;
-  const SavedModel& saved_;
-  std::unique_ptr<Store> store_;
+  std::string name_;
+  std::unique_ptr<Store> loaded_;
+  const Store& store_;
   ModelPlan plan_;
 };
+
+bool are_finite(std::span<const float> scores);
 
 /// Scores a few rows with a plan of their own, never in bfloat16.
 std::vector<float> score_probe(Context& context, const Model& model, const Store& store,

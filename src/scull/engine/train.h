@@ -16,8 +16,9 @@ struct TrainOptions {
   double seconds_worth_saving = 30;
 };
 
-/// Trains to the job's last epoch, from the output folder's newest checkpoint if it has one. With
-/// the same number of threads, the weights do not depend on how often the run was interrupted.
-Report train(Context& context, const TrainJob& job, const TrainOptions& options = {});
+/// Trains to the job's last epoch or an early stop, from the output folder's newest checkpoint if
+/// it has one. With the same number of threads, the weights do not depend on how often the run was
+/// interrupted.
+TrainReport train(Context& context, const TrainJob& job, const TrainOptions& options = {});
 
 }  // namespace scull

@@ -1,39 +1,40 @@
 #pragma once
 
 #include <cmath>
-#include <cstdint>
-#include <span>
 
 namespace scull {
 
-/// The area under the ROC curve, from groups of tied rows given in order of rising score.
+/// The area under the ROC curve, from rows given in order of rising score. Ties count half.
 class AucSum {
  public:
-  void add(int64_t negatives, int64_t positives) {
-    const auto tied_negatives = static_cast<double>(negatives);
-    ordered_pairs_ += static_cast<double>(positives) * (negatives_ + tied_negatives / 2);
-    negatives_ += tied_negatives;
-    positives_ += static_cast<double>(positives);
+  /// A row, or several with one score, by their weight in each class.
+  void add(float score, double negatives, double positives) {
+    if (score != score_) close_tie();
+    score_ = score;
+    tied_negatives_ += negatives;
+    tied_positives_ += positives;
   }
 
   /// NaN unless both classes occur.
-  double value() const {
+  double finish() {
+    close_tie();
     return positives_ * negatives_ == 0 ? NAN : ordered_pairs_ / (positives_ * negatives_);
   }
 
  private:
+  void close_tie() {
+    ordered_pairs_ += tied_positives_ * (negatives_ + tied_negatives_ / 2);
+    negatives_ += tied_negatives_;
+    positives_ += tied_positives_;
+    tied_negatives_ = tied_positives_ = 0;
+  }
+
   double ordered_pairs_ = 0;
   double negatives_ = 0;
   double positives_ = 0;
+  float score_ = 0;
+  double tied_negatives_ = 0;
+  double tied_positives_ = 0;
 };
-
-/// `counts` has two entries per bucket, negatives and then positives, in order of rising score.
-inline double histogram_auc(std::span<const int64_t> counts) {
-  AucSum sum;
-  for (size_t i = 0; i < counts.size(); i += 2) {
-    if ((counts[i] | counts[i + 1]) != 0) sum.add(counts[i], counts[i + 1]);
-  }
-  return sum.value();
-}
 
 }  // namespace scull

@@ -1,0 +1,100 @@
+#include "scull/engine/metrics/measurement.h"
+
+#include <algorithm>
+
+#include "scull/base/error.h"
+#include "scull/base/hash.h"
+#include "scull/base/log.h"
+#include "scull/base/text.h"
+
+namespace scull {
+
+Measurement::Measurement(Task task, Breakdown breakdown)
+    : task_(task),
+      breakdown_(std::move(breakdown)),
+      running_(task),
+      sets_by_value_(breakdown_.segments.size()),
+      totals_by_set_(1) {
+  if (!breakdown_.group.empty() && task != Task::kBinary) {
+    fail("data.group is {}, but a group AUC needs a binary label. Remove the key",
+         quote(breakdown_.group));
+  }
+}
+
+std::vector<std::string> Measurement::columns() const {
+  std::vector<std::string> names = breakdown_.segments;
+  if (!breakdown_.group.empty()) names.push_back(breakdown_.group);
+  return names;
+}
+
+void Measurement::add(const ScoredRows& rows, std::span<const std::string> cells) {
+  running_.add(rows);
+  const size_t width = breakdown_.segments.size() + (breakdown_.group.empty() ? 0 : 1);
+  for (size_t row = 0; row < rows.size(); ++row) {
+    if (task_ == Task::kBinary) auc_.add(rows.scores[row], rows.labels[row], rows.weight(row));
+    if (width > 0) add_to_parts(rows.row(row), cells.subspan(row * width, width));
+  }
+}
+
+void Measurement::add_to_parts(const ScoredRows& row, std::span<const std::string> cells) {
+  const bool has_group = !breakdown_.group.empty() && !cells.back().empty();
+  const uint64_t group = has_group ? xxh3(cells.back()) : 0;
+  const auto add_to = [&](GroupAuc& auc, uint64_t key, uint32_t set) {
+    auc.add({key, set, row.scores[0], row.labels[0], row.weight(0)});
+  };
+  has_met_group_ |= has_group;
+  if (has_group) add_to(group_auc_, group, 0);
+  for (size_t column = 0; column < sets_by_value_.size(); ++column) {
+    const uint32_t set = set_of(column, cells[column]);
+    totals_by_set_[set].add(task_, row);
+    if (task_ == Task::kBinary) add_to(segment_auc_, 0, set);
+    if (has_group) add_to(group_auc_, group, set);
+  }
+}
+
+uint32_t Measurement::set_of(size_t column, const std::string& value) {
+  std::map<std::string, uint32_t>& sets = sets_by_value_[column];
+  const auto [entry, is_new] = sets.try_emplace(value, totals_by_set_.size());
+  if (is_new) totals_by_set_.emplace_back();
+  if (sets.size() > kMostSegments) {
+    fail(
+        "runner.metrics_by: the column {} has more than the {} values that can be segments. Choose "
+        "a coarser column",
+        quote(breakdown_.segments[column]), kMostSegments);
+  }
+  return entry->second;
+}
+
+Measured Measurement::finish() {
+  const std::vector<GroupAuc::Mean> aucs = segment_auc_.finish(totals_by_set_.size());
+  const std::vector<GroupAuc::Mean> group_aucs = group_auc_.finish(totals_by_set_.size());
+  totals_by_set_[0] = running_.totals();
+  const auto with_aucs = [&](MetricValues values, uint32_t set) {
+    if (task_ == Task::kBinary) values["auc"] = set == 0 ? auc_.finish() : aucs[set].value();
+    if (breakdown_.group.empty()) return values;
+    values["group_auc"] = group_aucs[set].value();
+    values["group_coverage"] = group_aucs[set].weight / totals_by_set_[set].weight;
+    return values;
+  };
+  const auto warn_of_empty = [](const std::string& column) {
+    log::warn("no row has a value in {}, which the metrics are broken down by", quote(column));
+  };
+  if (!breakdown_.group.empty() && !has_met_group_) warn_of_empty(breakdown_.group);
+
+  Measured measured{with_aucs(running_.values(), 0)};
+  for (size_t column = 0; column < sets_by_value_.size(); ++column) {
+    const std::string& name = breakdown_.segments[column];
+    const std::map<std::string, uint32_t>& sets = sets_by_value_[column];
+    if (sets.size() == 1 && sets.contains("")) warn_of_empty(name);
+    for (const auto& [value, set] : sets) {
+      const Totals& totals = totals_by_set_[set];
+      measured.segments.push_back(
+          {name, value, static_cast<int64_t>(totals.rows), with_aucs(totals.values(task_), set)});
+    }
+    std::ranges::stable_sort(std::span(measured.segments).last(sets.size()), std::greater(),
+                             &Segment::rows);
+  }
+  return measured;
+}
+
+}  // namespace scull

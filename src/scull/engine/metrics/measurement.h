@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "scull/engine/metrics/exact_auc.h"
+#include "scull/engine/metrics/running_metrics.h"
+#include "scull/job/supervision_config.h"
+
+namespace scull {
+
+/// The most values that one column of segments may have.
+inline constexpr size_t kMostSegments = 1000;
+
+struct Measured {
+  MetricValues metrics;
+  /// By column, and within it from the most rows to the fewest.
+  std::vector<Segment> segments;
+};
+
+/// The exact metrics of one pass, overall and broken down, in bounded memory.
+class Measurement {
+ public:
+  /// Throws an `InputError` if the task has no group AUC and one is asked for.
+  Measurement(Task task, Breakdown breakdown);
+
+  /// The columns whose cells `add` needs, in order.
+  std::vector<std::string> columns() const;
+
+  /// `cells` holds those of the first row, then those of the second. Throws an `InputError` once
+  /// there are too many segments.
+  void add(const ScoredRows& rows, std::span<const std::string> cells = {});
+
+  const RunningMetrics& running() const { return running_; }
+
+  /// Call it once.
+  Measured finish();
+
+ private:
+  uint32_t set_of(size_t column, const std::string& value);
+  void add_to_parts(const ScoredRows& row, std::span<const std::string> cells);
+
+  Task task_;
+  Breakdown breakdown_;
+  RunningMetrics running_;
+  ExactAuc auc_;
+  // Set 0 is all rows, and each further one is a segment.
+  std::vector<std::map<std::string, uint32_t>> sets_by_value_;  // Per column.
+  std::vector<Totals> totals_by_set_;
+  GroupAuc segment_auc_;
+  GroupAuc group_auc_;
+  bool has_met_group_ = false;
+};
+
+}  // namespace scull

@@ -1,0 +1,115 @@
+#include "scull/engine/metrics/running_metrics.h"
+
+#include <array>
+#include <bit>
+#include <cmath>
+
+#include "scull/base/error.h"
+#include "scull/base/text.h"
+
+namespace scull {
+namespace {
+
+// Saved counters are pairs of a position and a value. After a pair with this position, the values
+// are the bits of doubles: the totals in this order, and then the histogram's cells.
+constexpr int64_t kRealsFollow = -1;
+constexpr std::array kSavedTotals{&Totals::rows,           &Totals::weight,       &Totals::loss,
+                                  &Totals::correct,        &Totals::labels,       &Totals::scores,
+                                  &Totals::absolute_error, &Totals::squared_error};
+
+std::vector<int64_t> unpack(std::span<const int64_t> pairs, size_t count) {
+  std::vector<int64_t> values(count);
+  for (size_t i = 0; i + 1 < pairs.size(); i += 2) {
+    if (pairs[i] < 0 || std::cmp_greater_equal(pairs[i], count)) {
+      fail("the saved metric counters are out of range");
+    }
+    values[pairs[i]] = pairs[i + 1];
+  }
+  return values;
+}
+
+}  // namespace
+
+RunningMetrics::RunningMetrics(Task task) : task_(task) {
+  if (task == Task::kBinary) histogram_.emplace();
+}
+
+void RunningMetrics::add(const ScoredRows& rows) {
+  totals_.add(task_, rows);
+  if (!histogram_) return;
+  for (size_t row = 0; row < rows.size(); ++row) {
+    histogram_->add(rows.scores[row], rows.labels[row], rows.weight(row));
+  }
+}
+
+MetricValues RunningMetrics::values() const {
+  MetricValues named = totals_.values(task_);
+  if (histogram_) {
+    const double bucketed = histogram_->paddle_auc();
+    named["auc"] = histogram_->fine_auc();
+    named["auc_bucketed"] = std::isnan(bucketed) ? 0 : bucketed;  // As PaddleRec has it.
+  }
+  return named;
+}
+
+std::string_view RunningMetrics::headline_name() const {
+  if (task_ == Task::kBinary) return "auc";
+  return task_ == Task::kMulticlass ? "accuracy" : "rmse";
+}
+
+double RunningMetrics::headline() const {
+  if (histogram_) return histogram_->fine_auc();
+  return totals_.values(task_).at(std::string(headline_name()));
+}
+
+std::vector<int64_t> RunningMetrics::counters() const {
+  std::vector<int64_t> saved{kRealsFollow, 0};
+  int64_t position = 0;
+  const auto save = [&](double value) {
+    if (value != 0) saved.insert(saved.end(), {position, std::bit_cast<int64_t>(value)});
+    ++position;
+  };
+  for (const auto member : kSavedTotals) save(totals_.*member);
+  if (histogram_) {
+    for (const double cell : histogram_->cells()) save(cell);
+  }
+  return saved;
+}
+
+void RunningMetrics::restore(const std::vector<int64_t>& saved) {
+  if (saved.size() < 2 || saved[0] != kRealsFollow) return restore_format_1(saved);
+  const size_t cells = histogram_ ? histogram_->cells().size() : 0;
+  std::vector<double> values;
+  for (const int64_t bits : unpack(std::span(saved).subspan(2), kSavedTotals.size() + cells)) {
+    values.push_back(std::bit_cast<double>(bits));
+  }
+  for (size_t i = 0; i < kSavedTotals.size(); ++i) totals_.*kSavedTotals[i] = values[i];
+  if (histogram_) histogram_->restore(std::span(values).last(cells));
+}
+
+/// There the values are counts: rows, correct rows, the bits of the loss, and the cells.
+void RunningMetrics::restore_format_1(const std::vector<int64_t>& saved) {
+  constexpr int64_t kFirstCell = 3;
+  if (!histogram_) fail("the saved metric counters are those of another task");
+  const std::vector<int64_t> counts = unpack(saved, kFirstCell + histogram_->cells().size());
+  histogram_->restore(std::vector<double>(counts.begin() + kFirstCell, counts.end()));
+  totals_ = {.rows = static_cast<double>(counts[0]),
+             .weight = static_cast<double>(counts[0]),
+             .loss = std::bit_cast<double>(counts[2]),
+             .correct = static_cast<double>(counts[1]),
+             .scores = NAN};
+  for (const ScoreHistogram::Bucket& bucket : histogram_->buckets()) {
+    totals_.labels += bucket.positives;
+  }
+}
+
+std::string to_string(const MetricValues& values) {
+  std::vector<std::string> parts;
+  for (const auto& [name, value] : values) {
+    parts.push_back(std::isnan(value) ? name + " undefined"
+                                      : fmt::format("{} {:.6f}", name, value));
+  }
+  return join(parts);
+}
+
+}  // namespace scull

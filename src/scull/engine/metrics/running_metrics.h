@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "scull/engine/metrics/score_histogram.h"
+#include "scull/engine/metrics/totals.h"
+
+namespace scull {
+
+/// A task's metrics over the rows added so far, in constant memory and time. A binary task's `auc`
+/// comes from a histogram.
+class RunningMetrics {
+ public:
+  explicit RunningMetrics(Task task);
+
+  void add(const ScoredRows& rows);
+
+  int64_t rows() const { return static_cast<int64_t>(totals_.rows); }
+  const Totals& totals() const { return totals_; }
+  double mean_loss() const { return totals_.loss / totals_.weight; }
+  MetricValues values() const;
+  /// The one metric that progress shows: `auc`, `accuracy` or `rmse`.
+  std::string_view headline_name() const;
+  double headline() const;
+  /// Only a binary task has one.
+  const std::optional<ScoreHistogram>& histogram() const { return histogram_; }
+
+  /// The whole state, to save.
+  std::vector<int64_t> counters() const;
+  /// Takes the counters of format 1 too. They lack what `calibration` needs, which is then NaN.
+  void restore(const std::vector<int64_t>& saved);
+
+ private:
+  void restore_format_1(const std::vector<int64_t>& saved);
+
+  Task task_;
+  Totals totals_;
+  std::optional<ScoreHistogram> histogram_;
+};
+
+/// Such as `auc 0.712000, logloss 0.530000`.
+std::string to_string(const MetricValues& values);
+
+}  // namespace scull

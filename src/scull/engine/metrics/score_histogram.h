@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "scull/base/thread_team.h"
+
+namespace scull {
+
+/// The weight of each class by score, in constant memory.
+class ScoreHistogram {
+ public:
+  struct Bucket {
+    float score = 0;
+    double negatives = 0;
+    double positives = 0;
+  };
+
+  ScoreHistogram();
+
+  /// `score` and `label` are from 0 to 1.
+  void add(float score, double label, double weight);
+
+  /// From buckets that are a thousandth of the distance to 0, or to 1, wide.
+  double fine_auc() const;
+  /// From PaddleRec's 4,096 equal buckets.
+  double paddle_auc() const;
+  /// The fine buckets that hold anything, in order of rising score.
+  std::vector<Bucket> buckets() const;
+
+  /// The whole state. Saved checkpoints depend on its order.
+  std::span<const double> cells() const { return cells_; }
+  void restore(std::span<const double> cells);
+
+ private:
+  std::span<const double> fine_cells(Range buckets) const;
+
+  std::vector<double>
+      cells_;  // Negatives, then positives, of PaddleRec's buckets and the fine ones.
+  Range used_buckets_;
+};
+
+}  // namespace scull

@@ -1,0 +1,83 @@
+#include "scull/engine/metrics/totals.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace scull {
+namespace {
+
+double ratio(double numerator, double denominator) {
+  return denominator == 0 ? NAN : numerator / denominator;
+}
+
+/// The log loss of always predicting the rate. 0 if only one class occurs.
+double entropy(double rate) {
+  return rate <= 0 || rate >= 1 ? 0 : -rate * std::log(rate) - (1 - rate) * std::log1p(-rate);
+}
+
+}  // namespace
+
+std::span<const float> ScoredRows::scores_of(size_t row) const {
+  const size_t width = scores.size() / size();
+  return scores.subspan(row * width, width);
+}
+
+ScoredRows ScoredRows::row(size_t index) const {
+  return {scores_of(index), labels.subspan(index, 1),
+          weights.empty() ? weights : weights.subspan(index, 1), losses.subspan(index, 1),
+          losses[index]};
+}
+
+double ScoredRows::total_weight() const {
+  return weights.empty() ? static_cast<double>(size())
+                         : std::accumulate(weights.begin(), weights.end(), 0.0);
+}
+
+double ScoredRows::weighted_loss() const {
+  if (weights.empty()) return loss_sum;
+  double sum = 0;
+  for (size_t row = 0; row < size(); ++row) sum += double{weights[row]} * losses[row];
+  return sum;
+}
+
+void Totals::add(Task task, const ScoredRows& added) {
+  rows += static_cast<double>(added.size());
+  weight += added.total_weight();
+  loss += added.weighted_loss();
+  for (size_t row = 0; row < added.size(); ++row) {
+    const double row_weight = added.weight(row);
+    const double label = added.labels[row];
+    if (task == Task::kMulticlass) {
+      const std::span<const float> chances = added.scores_of(row);
+      const auto chosen = std::ranges::max_element(chances) - chances.begin();
+      if (static_cast<double>(chosen) == label) correct += row_weight;
+      continue;
+    }
+    const double score = added.scores[row];
+    labels += row_weight * label;
+    scores += row_weight * score;
+    if (task == Task::kBinary) {
+      correct += row_weight * (score > 0.5 ? label : 1 - label);
+    } else {
+      absolute_error += row_weight * std::abs(score - label);
+      squared_error += row_weight * (score - label) * (score - label);
+    }
+  }
+}
+
+MetricValues Totals::values(Task task) const {
+  if (task == Task::kRegression) {
+    return {{"rmse", std::sqrt(ratio(squared_error, weight))},
+            {"mae", ratio(absolute_error, weight)},
+            {"calibration", ratio(scores, labels)}};
+  }
+  MetricValues named{{"logloss", ratio(loss, weight)}, {"accuracy", ratio(correct, weight)}};
+  if (task == Task::kBinary) {
+    named["calibration"] = ratio(scores, labels);
+    named["normalised_entropy"] = ratio(ratio(loss, weight), entropy(ratio(labels, weight)));
+  }
+  return named;
+}
+
+}  // namespace scull

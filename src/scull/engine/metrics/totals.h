@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "scull/checkpoint/history.h"
+#include "scull/data/features.h"
+
+namespace scull {
+
+/// Rows with what a model made of them.
+struct ScoredRows {
+  /// The same number for each row: one, or one per class.
+  std::span<const float> scores;
+  std::span<const float> labels;
+  /// Empty if every row weighs 1.
+  std::span<const float> weights;
+  /// Not weighted. Only rows with weights, or with segments, need them.
+  std::span<const float> losses;
+  /// Their sum, from before they were rounded.
+  double loss_sum = 0;
+
+  size_t size() const { return labels.size(); }
+  float weight(size_t row) const { return weights.empty() ? 1 : weights[row]; }
+  std::span<const float> scores_of(size_t row) const;
+  ScoredRows row(size_t index) const;
+
+  double total_weight() const;
+  double weighted_loss() const;
+};
+
+/// The weighted sums behind every metric that needs no ranking.
+struct Totals {
+  double rows = 0;
+  double weight = 0;
+  double loss = 0;
+  double correct = 0;
+  double labels = 0;
+  double scores = 0;
+  double absolute_error = 0;
+  double squared_error = 0;
+
+  void add(Task task, const ScoredRows& added);
+  MetricValues values(Task task) const;
+};
+
+}  // namespace scull

@@ -1,0 +1,94 @@
+#include "scull/engine/steering.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "scull/base/log.h"
+#include "scull/base/text.h"
+
+namespace scull {
+namespace {
+
+/// A smaller share of the best value is no gain. It keeps a run whose rate has decayed to nothing
+/// from creeping on.
+constexpr double kLeastGain = 1e-6;
+
+double decay_at(const RateSchedule& schedule, double periods, double floor) {
+  switch (schedule.decay) {
+    case RateSchedule::Decay::kExponential:
+      return std::pow(schedule.decay_rate, periods);
+    case RateSchedule::Decay::kStep:
+      return std::pow(schedule.decay_rate, std::floor(periods));
+    case RateSchedule::Decay::kCosine:
+      return floor + (1 - floor) * (1 + std::cos(std::numbers::pi * std::min(periods, 1.0))) / 2;
+    case RateSchedule::Decay::kNone:
+      break;
+  }
+  return 1;
+}
+
+/// The default comes first.
+std::vector<std::string> watchable_metrics(Task task) {
+  if (task == Task::kRegression) return {"rmse", "mae"};
+  if (task == Task::kMulticlass) return {"logloss", "accuracy"};
+  return {"auc", "group_auc", "logloss", "accuracy"};
+}
+
+bool is_better_higher(const std::string& metric) {
+  return metric.ends_with("auc") || metric == "accuracy";
+}
+
+}  // namespace
+
+double rate_factor(const RateSchedule& schedule, double learning_rate, int64_t step,
+                   double plateau_scale) {
+  const double floor =
+      schedule.min_learning_rate < learning_rate ? schedule.min_learning_rate / learning_rate : 1;
+  const int64_t warmup = schedule.warmup_steps;
+  const double periods = static_cast<double>(std::max<int64_t>(step - 1 - warmup, 0)) /
+                         static_cast<double>(schedule.decay_steps);
+  const double rise = step < warmup ? static_cast<double>(step) / static_cast<double>(warmup) : 1;
+  return rise * std::max(floor, plateau_scale * decay_at(schedule, periods, floor));
+}
+
+std::string watched_metric(const TrainJob& job) {
+  const std::vector<std::string> metrics = watchable_metrics(job.model.schema.label().task);
+  const std::string& asked = job.supervision.metric;
+  if (asked.empty()) return metrics[0];
+  if (std::ranges::count(metrics, asked) == 0) {
+    fail("runner.valid_metric is {}, which this kind of label does not have. Use {}", asked,
+         join(metrics, " or "));
+  }
+  return asked;
+}
+
+void judge_epoch(const RateSchedule& schedule, const std::string& metric, const EpochRecord& record,
+                 Standing& standing) {
+  const bool is_defined = !std::isnan(record.validation.at(metric));
+  const std::string name =
+      is_defined || !record.validation.contains("logloss") ? metric : "logloss";
+  if (!is_defined) {
+    log::warn("the validation rows have no {}, for want of both classes, so {} is watched", metric,
+              name);
+  }
+  const double value = record.validation.at(name);
+  const double gain = (is_better_higher(name) ? 1 : -1) * (value - standing.best_value);
+  if (!standing.best_epoch || gain > kLeastGain * std::abs(standing.best_value)) {
+    standing = {record.epoch, value, 0, standing.plateau_scale};
+  } else if (++standing.epochs_without_gain % schedule.plateau_patience == 0) {
+    standing.plateau_scale *= schedule.plateau_factor;
+  }
+}
+
+bool has_stopped_early(const TrainJob& job, const Manifest& state) {
+  const int64_t patience = job.supervision.early_stopping;
+  return patience > 0 && state.progress.epoch_steps == 0 &&
+         state.history.standing.epochs_without_gain >= patience;
+}
+
+bool is_finished(const TrainJob& job, const Manifest& state) {
+  return state.progress.epochs_done >= job.epochs || has_stopped_early(job, state);
+}
+
+}  // namespace scull

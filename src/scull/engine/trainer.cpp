@@ -1,0 +1,232 @@
+#include "scull/engine/trainer.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "scull/base/log.h"
+#include "scull/engine/evaluate.h"
+#include "scull/engine/fit.h"
+#include "scull/engine/progress.h"
+#include "scull/engine/steering.h"
+
+namespace scull {
+namespace {
+
+constexpr int64_t kProbeRows = 4;
+/// The curve gains this many points whenever the step count doubles, so that it stays small enough
+/// for every manifest and no point is ever taken back.
+constexpr uint64_t kPointsPerDoubling = 64;
+constexpr size_t kMostPoints = 64 * kPointsPerDoubling;
+
+bool is_on_curve(uint64_t step) {
+  return step % std::max<uint64_t>(std::bit_floor(step) / kPointsPerDoubling, 1) == 0;
+}
+
+void log_profile(std::vector<OperatorTime> times) {
+  std::ranges::stable_sort(times, std::greater(), &OperatorTime::seconds);
+  double total = 0;
+  for (const OperatorTime& time : times) total += time.seconds;
+  for (const OperatorTime& time : times) {
+    log::info("operator time: {:8.4f} s {:5.1f}% {}", time.seconds, 100 * time.seconds / total,
+              time.name);
+  }
+}
+
+}  // namespace
+
+Trainer::Trainer(Context& context, const TrainJob& job, const TrainOptions& options,
+                 RunFolder& folder, Manifest state)
+    : context_(context),
+      job_(job),
+      options_(options),
+      folder_(folder),
+      state_(std::move(state)),
+      store_(make_local_store(state_.model.graph, context.dtype(), job.optimizer, context.team)),
+      step_(context, state_.model, *store_, job.data.batch_size, job.seed),
+      metrics_(state_.model.schema.label().task),
+      saved_steps_(state_.progress.steps) {
+  state_.history.curve.reserve(kMostPoints);
+}
+
+void Trainer::resume(const SavedModel& saved) {
+  saved.load_weights(*store_);
+  saved.load_optimizer_state(*store_);
+  if (state_.progress.epoch_steps > 0) metrics_.restore(saved.metric_counters());
+  log::info("resuming from {}, in epoch {} after step {}", saved.folder(),
+            state_.progress.epochs_done, state_.progress.steps);
+}
+
+void Trainer::check_validation() {
+  if (!job_.validation_data.exists()) return;
+  LoaderOptions rows = validation_rows(context_.file_system, job_, state_.model);
+  rows.keep = Measurement(state_.model.schema.label().task, job_.data.breakdown).columns();
+  rows.batch_size = 1;
+  Loader loader(context_.file_system, context_.team, rows);
+  if (Batch batch = loader.make_batch(); !loader.next(batch)) {
+    fail("{}: there is no row to validate on",
+         job_.validation_data.path.empty() ? job_.data.path : job_.validation_data.path);
+  }
+}
+
+Report Trainer::run() {
+  if (job_.supervision.writes_events) {
+    events_.emplace(context_.file_system, folder_.path(), state_.history);
+  }
+  while (!is_finished(job_, state_)) {
+    train_epoch();
+    finish_epoch();
+  }
+  if (events_) events_->close();
+  log_profile(step_.profile());
+  return report_;
+}
+
+void Trainer::train_epoch() {
+  const TrainingProgress& at = state_.progress;
+  const int64_t rejected_before = at.position.rows_rejected;
+  LoaderOptions rows = training_rows(context_.file_system, job_, state_.model, at.epochs_done);
+  rows.start = at.position;
+  Feed feed(context_.file_system, context_.team, rows, store_->table_groups());
+  Progress progress({fmt::format("epoch: {}", at.epochs_done), job_.data.print_interval,
+                     job_.epochs - at.epochs_done - 1, &metrics_});
+  state_.history.segments.clear();
+  while (const IndexedBatch* indexed = next_batch(feed)) {
+    progress.batch_read();
+    const double loss_sum = train_on(*indexed, rows.files);
+    progress.batch_done(
+        {at.epoch_steps - 1, indexed->batch.rows, loss_sum, indexed->fraction_done});
+    save_if_due();
+  }
+  if (metrics_.rows() == 0) fail("{}: there is no row to train on", job_.data.path);
+  report_.rows_rejected += feed.rows_rejected() - rejected_before;
+  if (feed.rows_rejected() > 0) {
+    log::warn("{} bad rows were skipped in this epoch", feed.rows_rejected());
+  }
+  progress.finish(metrics_.headline());
+}
+
+void Trainer::finish_epoch() {
+  TrainingProgress& at = state_.progress;
+  const bool validates = job_.validation_data.exists();
+  // Validation rows that were never read to the end may turn out bad.
+  if (validates && !state_.history.standing.best_epoch) save_if_worthwhile();
+  store_->end_epoch();
+  EpochRecord record{at.epochs_done, at.steps,
+                     job_.optimizer.learning_rate * rate_factor_at(at.steps), metrics_.values()};
+  if (validates) validate(record);
+  state_.history.epochs.push_back(std::move(record));
+  at = {.epochs_done = at.epochs_done + 1, .steps = at.steps, .rows = at.rows};
+  save({.epoch = at.epochs_done - 1}, {});
+  if (events_) events_->catch_up(state_.history);
+  metrics_ = RunningMetrics(state_.model.schema.label().task);
+}
+
+const IndexedBatch* Trainer::next_batch(Feed& feed) {
+  try {
+    return feed.next();
+  } catch (const Error&) {
+    save_if_worthwhile();
+    throw;
+  }
+}
+
+double Trainer::train_on(const IndexedBatch& indexed, const std::vector<DataFile>& files) {
+  TrainingProgress& at = state_.progress;
+  const Batch& batch = indexed.batch;
+  store_->set_rate_factor(rate_factor_at(at.steps + 1));
+  const std::optional<BatchResult> result = step_.run(indexed, at.steps + 1);
+  if (!result) {
+    fail<Error>(
+        "the loss or a gradient is not finite in step {}, on the batch that ends at {}. The "
+        "step was not applied. Lower the learning rate, or look for huge numbers in those rows",
+        at.steps + 1, describe(indexed.position, files));
+  }
+  if (at.steps == 0) state_.probe.append(batch, {0, std::min(batch.rows, kProbeRows)});
+  ++at.steps;
+  ++at.epoch_steps;
+  at.rows += batch.rows;
+  at.position = indexed.position;
+  report_.rows += batch.rows;
+  const ScoredRows rows = scored_rows(state_.model.schema, batch, *result);
+  metrics_.add(rows);
+  extend_curve(rows);
+  return result->loss_sum;
+}
+
+double Trainer::rate_factor_at(int64_t step) const {
+  return rate_factor(job_.supervision.schedule, job_.optimizer.learning_rate, step,
+                     state_.history.standing.plateau_scale);
+}
+
+void Trainer::extend_curve(const ScoredRows& rows) {
+  History& history = state_.history;
+  const int64_t step = state_.progress.steps;
+  history.pending_loss += rows.weighted_loss();
+  history.pending_weight += rows.total_weight();
+  if (!is_on_curve(step)) return;
+  history.curve.push_back({step, history.pending_loss / history.pending_weight,
+                           job_.optimizer.learning_rate * rate_factor_at(step)});
+  history.pending_loss = history.pending_weight = 0;
+  if (events_) events_->catch_up(history);
+}
+
+void Trainer::validate(EpochRecord& record) {
+  const LoaderOptions rows = validation_rows(context_.file_system, job_, state_.model);
+  Scorer scorer(context_, state_.model, *store_, rows.batch_size);
+  Report measured = measure(context_, scorer, rows, job_.data.breakdown, {.label = "validation"});
+  record.validation = std::move(measured.metrics);
+  History& history = state_.history;
+  history.segments = std::move(measured.segments);
+  Standing& standing = history.standing;
+  judge_epoch(job_.supervision.schedule, history.criterion.metric, record, standing);
+  log::info("validation after epoch {}: {}; {}", record.epoch, to_string(record.validation),
+            standing.epochs_without_gain == 0
+                ? "the best so far"
+                : fmt::format("no gain over epoch {}", standing.best_epoch.value_or(0)));
+}
+
+void Trainer::save_if_due() {
+  const CheckpointPolicy& policy = job_.checkpoints;
+  const bool must_stop = options_.stop != nullptr && *options_.stop;
+  if (must_stop || (policy.every_steps > 0 && state_.progress.steps % policy.every_steps == 0) ||
+      (policy.every_seconds > 0 && since_save_.seconds() >= policy.every_seconds)) {
+    save_within_epoch();
+  }
+  if (must_stop) {
+    fail<TransientError>("stopped on request. The same command{} resumes from {}",
+                         options_.fresh ? " without --fresh" : "", report_.model);
+  }
+}
+
+/// Bad data ends the run, but `runner.max_bad_rows` may let it go on, so work that took time is
+/// saved. Less than that is dropped: the usual cure is to mend the data, and a checkpoint would
+/// then be in the way.
+void Trainer::save_if_worthwhile() {
+  if (state_.progress.steps > saved_steps_ &&
+      since_save_.seconds() >= options_.seconds_worth_saving) {
+    save_within_epoch();
+  }
+}
+
+void Trainer::save_within_epoch() {
+  save({state_.progress.epochs_done, state_.progress.steps}, metrics_.counters());
+}
+
+void Trainer::save(const CheckpointId& id, const std::vector<int64_t>& metric_counters) {
+  state_.metrics = metrics_.values();
+  state_.probe_scores = score_probe(context_, state_.model, *store_, state_.probe);
+  if (!are_finite(state_.probe_scores)) {
+    fail<Error>("the weights overflowed in step {} and are not saved. Lower the learning rate",
+                state_.progress.steps);
+  }
+  folder_.publish(id, [&](const std::string& staging) {
+    write_saved_model(context_.file_system, staging, state_, *store_, metric_counters);
+  });
+  report_.model = folder_.path_of(id);
+  log::info("saved {}", report_.model);
+  folder_.prune(job_.checkpoints.keep, state_.history.standing.best_epoch);
+  since_save_.restart();
+  saved_steps_ = state_.progress.steps;
+}
+
+}  // namespace scull

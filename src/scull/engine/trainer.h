@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "scull/base/stopwatch.h"
+#include "scull/checkpoint/run_folder.h"
+#include "scull/engine/event_log.h"
+#include "scull/engine/metrics/running_metrics.h"
+#include "scull/engine/train.h"
+#include "scull/engine/train_step.h"
+
+namespace scull {
+
+/// The loop over the epochs of a run that has work left. Give it weights, and then call `run`.
+class Trainer {
+ public:
+  /// `state` is where the run stands. All other arguments must outlive the trainer.
+  Trainer(Context& context, const TrainJob& job, const TrainOptions& options, RunFolder& folder,
+          Manifest state);
+
+  Store& store() { return *store_; }
+  /// What the next checkpoint will say.
+  Manifest& state() { return state_; }
+
+  /// Takes the arrays of the checkpoint whose state it was made with.
+  void resume(const SavedModel& saved);
+
+  /// Throws what the first validation would at its start, so that no epoch is spent in vain.
+  void check_validation();
+
+  /// Returns the rows that it trained on and rejected.
+  Report run();
+
+ private:
+  void train_epoch();
+  void finish_epoch();
+  const IndexedBatch* next_batch(Feed& feed);
+  double train_on(const IndexedBatch& indexed, const std::vector<DataFile>& files);
+  double rate_factor_at(int64_t step) const;
+  void extend_curve(const ScoredRows& rows);
+  void validate(EpochRecord& record);
+
+  void save_if_due();
+  void save_if_worthwhile();
+  void save_within_epoch();
+  void save(const CheckpointId& id, const std::vector<int64_t>& metric_counters);
+
+  Context& context_;
+  const TrainJob& job_;
+  const TrainOptions& options_;
+  RunFolder& folder_;
+  Manifest state_;
+  std::unique_ptr<Store> store_;
+  TrainStep step_;
+  RunningMetrics metrics_;
+  std::optional<EventLog> events_;
+  Stopwatch since_save_;
+  int64_t saved_steps_;
+  Report report_;
+};
+
+}  // namespace scull
