@@ -43,7 +43,7 @@ def slot_lines(rows, model="fm", seed=0, ids=6, numbers=3):
     """Some ids are frequent, 0 among them, and the first decides the label."""
     random = np.random.default_rng(seed)
     names = ["click", [str(slot + 1) for slot in range(ids)], "dense_feature"]
-    if model == "logistic_regression":
+    if model in ("logistic_regression", "autoint"):
         names, numbers = ["label", ["feat_idx"] * ids, "feat_value"], ids
     lines = []
     for row in (300 * random.random((rows, ids)) ** 4).astype(int):

@@ -24,13 +24,40 @@ RENAMES = [
     (r"cin\.cnn_(\d)\.weight", r"cin.\1.weight"),
     (r"cin\.(?:cin_linear|cnn_fc)\.(\w+)", r"cin.readout.\1"),
     (r"wide_part\.(\w+)", r"wide.\1"),
+    (r"DNN_\.linear_(\d)\.(\w+)", r"mlp.\1.\2"),
+    (r"fc\.(\w+)", r"output.\1"),
 ]
+STOCK_MODELS = [*MODELS, "dcn", "dcn_v2", "autoint", "dlrm"]
+
+
+def cross_weights(model, theirs):
+    """Takes the weights that need more than a new name out of `theirs`."""
+    if model == "dcn":
+        pair = {"weight": theirs.pop("layer_w")[:, None], "bias": theirs.pop("layer_b")}
+        return {f"cross.{layer}.{part}": w for layer in range(2) for part, w in pair.items()}
+    if model != "dcn_v2":
+        return {}
+
+    def take(name):
+        return theirs.pop(f"DeepCrossLayer_.crossNet.{name}")
+
+    ours = {}
+    for part in ("weight", "bias"):
+        ours[f"numbers.{part}"] = theirs.pop(f"dense_emb.{part}")
+        ours[f"cross.gate.{part}"] = np.hstack([take(f"gating.{e}.{part}") for e in range(3)])
+    for layer in range(2):
+        ours[f"cross.{layer}.down"] = np.hstack(list(take(f"V_list.{layer}")))
+        ours[f"cross.{layer}.up"] = np.hstack(list(take(f"U_list.{layer}"))).T
+        ours[f"cross.{layer}.bias"] = take(f"bias.{layer}").ravel()
+        for expert, middle in enumerate(take(f"C_list.{layer}")):
+            ours[f"cross.{layer}.middle.{expert}"] = middle.T
+    return {name: np.ascontiguousarray(weight) for name, weight in ours.items()}
 
 
 def as_scull_weights(model, theirs):
     if model == "logistic_regression":
         return {"bias": theirs["b_linear"], "ids.linear": theirs["embedding.weight"]}
-    ours = {}
+    ours = cross_weights(model, theirs)
     for name, weight in theirs.items():
         for pattern, replacement in RENAMES:
             name = re.sub(f"^{pattern}$", replacement, name)
@@ -44,7 +71,7 @@ def as_scull_weights(model, theirs):
     return ours
 
 
-@pytest.mark.parametrize("name", [*MODELS, "xdeepfm-3"])
+@pytest.mark.parametrize("name", [*MODELS, "xdeepfm-3", "dcn", "dcn_v2"])
 def test_scores_equal_paddlerecs(project, name):
     golden = SHARED / "golden" / name
     rows = SHARED / "golden" / "rows" / ("feat" if name == "logistic_regression" else "criteo")
@@ -56,12 +83,12 @@ def test_scores_equal_paddlerecs(project, name):
     np.testing.assert_allclose(scores_of("model_output", rows), expected, rtol=0, atol=1e-5)
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", STOCK_MODELS)
 def test_stock_configs_run_as_they_are(project, model):
     done = scull("run", "-m", RANK / model / "config.yaml")
     assert f"model: {model}, from the name" in done.stderr.splitlines()[0]
     assert "unknown" not in done.stderr
-    rows = 100 if model == "logistic_regression" else 80
+    rows = sum(len(path.read_bytes().splitlines()) for path in (RANK / model).glob("data/**/*.txt"))
     assert f"scored {rows} rows" in done.stdout
     for folder in project.folder.iterdir():
         shutil.rmtree(folder)

@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 import torch
-from harness import MODELS, scores_of
+from harness import MODELS, SIZES, scores_of
 from safetensors.numpy import load_file, save_file
 
 from bench.twins.common import read_slots
 from bench.twins.equations import is_table, l2_of
+from bench.twins.torch_networks import Network
 from bench.twins.torch_twin import RowTrainer, SparseAdamTrainer, Twin
 
 OPTIMIZER = "hyper_parameters.optimizer"
@@ -24,14 +25,32 @@ STOCK_SIZES = [
     ("deepfm", {**CRITEO, "fc_sizes": [400, 400, 400]}),
 ]
 
+CROSS = {"cross_num": 3, "dropout": 0, "low_rank": 4, "num_experts": 3}
+ATTENTION = {"feature_number": 300, "attn_layer_sizes": [12, 12], "head_num": 3}
+PAPER_ATTENTION = {"relu_projections": False, "layer_norm": False, "scaling": False}
+STREAMS = {"fc_sizes": [24, 18], "second_fc_sizes": [9], "gate_sizes": [7], "head_num": 3}
+NETWORKS = [
+    ("deepfm", {"batch_norm": True}),
+    ("dcn", CROSS),
+    ("dcn", {**CROSS, "batch_norm": True}),
+    ("dcn_v2", {**CROSS, "is_Stacked": True, "use_low_rank_mixture": True}),
+    ("dcn_v2", {**CROSS, "is_Stacked": False, "use_low_rank_mixture": False, "batch_norm": True}),
+    ("dlrm", {"bot_layer_sizes": [19, 5], "top_layer_sizes": [24, 17, 2]}),
+    ("autoint", {**ATTENTION, "scaling": True, "use_wide": True, "batch_norm": True}),
+    ("autoint", {**ATTENTION, **PAPER_ATTENTION, "use_wide": False, "fc_sizes": []}),
+    ("finalmlp", STREAMS),
+    ("finalmlp", {**STREAMS, "batch_norm": True, "first_gate_features": [1, 4]}),
+]
 
-def first_weights(project, dtype):
+
+def first_weights(project, dtype, *overrides):
     """Scull's own first weights, shaken so that no bias is 0 and no number's weight is 1."""
-    project.json("train", f"{OPTIMIZER}.learning_rate=0", "runner.model_save_path=first")
+    still = (f"{OPTIMIZER}.learning_rate=0", "runner.model_save_path=first")
+    project.json("train", *still, *overrides)
     random = np.random.default_rng(1)
     weights = {}
     for name, w in sorted(load_file("first/0/weights.safetensors").items()):
-        if name.startswith("numbers.") or name.endswith("bias") or is_table(name):
+        if name.startswith("numbers.") or name.endswith(("bias", "shift")) or is_table(name):
             w = random.normal(0, 0.1, w.shape)
         weights[name] = w.astype(dtype)
     save_file(weights, "first.safetensors")
@@ -119,6 +138,38 @@ def test_optimisers_penalties_and_clipping(project, model, rule, keys):
     settings = {"class": rule, "learning_rate": 0.01, **keys}
     weights, _ = train_in_double(project, *(f"{OPTIMIZER}.{k}={v}" for k, v in settings.items()))
     assert_close(weights, twin.weights, 1e-9)
+
+
+def network_step(twin, rows):
+    """Returns the scores. A twin in training also gets its gradients and new statistics."""
+    numbers, labels = (torch.tensor(x, dtype=torch.float64) for x in (rows.numbers, rows.labels))
+    logit = twin.logit(torch.tensor(rows.ids), numbers)
+    if twin.training:
+        torch.nn.functional.binary_cross_entropy_with_logits(logit, labels).backward()
+    return logit.sigmoid().ravel()
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("float64", 1e-9), ("float32", 1e-5)])
+@pytest.mark.parametrize(("model", "sizes"), NETWORKS, ids=str)
+def test_networks_train_and_score_alike(project, model, sizes, precision, tolerance):
+    # Rounding grows from step to step, so float32 takes only two. The last batch is short.
+    steps = 20 if precision == "float64" else 2
+    project.set_up(model, rows=steps * 32 - 9, hyper_parameters=sizes, precision=precision)
+    sgd = [f"{OPTIMIZER}.class=SGD", f"{OPTIMIZER}.learning_rate=0.1"]
+    weights = first_weights(project, precision, "data.format=slot")
+    twin = Network(model, {n: w.astype(np.float64) for n, w in weights.items()}, SIZES | sizes)
+    optimizer = torch.optim.SGD(twin.parameter_groups(), 0.1)
+    rows = read_slots(project.data)
+    for batch in rows.batches(32):
+        optimizer.zero_grad()
+        network_step(twin, batch)
+        optimizer.step()
+
+    project.json("train", "data.format=slot", "runner.model_init_path=first.safetensors", *sgd)
+    assert_close(load_file("out/0/weights.safetensors"), twin.w, tolerance)
+    twin.training = False
+    scores = {"scores": scores_of("out", project.data)}
+    assert_close(scores, {"scores": network_step(twin, rows)}, 1e-5)
 
 
 def test_the_timed_twin_trains_the_same_model(project):

@@ -79,8 +79,9 @@ TEST_P(Models, TrainOnABatchOfNothingButPadding) {
 }
 
 INSTANTIATE_TEST_SUITE_P(All, Models,
-                         testing::Values("deepfm", "dnn", "ffm", "fm", "logistic_regression",
-                                         "wide_deep", "xdeepfm"),
+                         testing::Values("autoint", "dcn", "dcn_v2", "deepfm", "dlrm", "dnn", "ffm",
+                                         "finalmlp", "fm", "logistic_regression", "wide_deep",
+                                         "xdeepfm"),
                          [](const auto& instance) { return instance.param; });
 
 }  // namespace

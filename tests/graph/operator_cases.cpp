@@ -1,12 +1,15 @@
 #include "graph/operator_cases.h"
 
+#include "scull/graph/ops/batch_norm.h"
 #include "scull/graph/ops/cin.h"
+#include "scull/graph/ops/dropout.h"
 #include "scull/graph/ops/elementwise.h"
 #include "scull/graph/ops/indexing.h"
 #include "scull/graph/ops/layout.h"
 #include "scull/graph/ops/pairs.h"
 #include "scull/graph/ops/products.h"
 #include "scull/graph/ops/reduce.h"
+#include "scull/graph/ops/softmax.h"
 #include "scull/graph/ops/sources.h"
 
 namespace scull::test {
@@ -54,6 +57,31 @@ std::vector<OperatorCase> all_cases() {
       {"logistic_loss",
        {rows({3}), rows({3})},
        [](In x) { return logistic_loss(9.0 * x[0], x[1] * x[1]); }},
+      {"tanh", {rows({17})}, [](In x) { return tanh(4.0 * x[0]); }},
+      {"power", {rows({9})}, [](In x) { return power(x[0] * x[0], -0.5); }},
+      {"shift_in_scoring", {rows({1})}, [](In x) { return shift_in_scoring(x[0], -2); }},
+      {"softmax", {rows({3, 37})}, [](In x) { return softmax(5.0 * x[0]); }},
+      {"softmax_of_weights", {fixed({7, 3})}, [](In x) { return softmax(x[0] + 100.0); }},
+      {"log_softmax", {rows({9})}, [](In x) { return log_softmax(90.0 * x[0]); }},
+      {"one_hot", {rows({1}), rows({5})}, [](In x) { return one_hot(0.0 * x[0] + 3.0, 5) * x[1]; }},
+      {"dropout", {rows({9})}, [](In x) { return dropout(2.0 * x[0], 0.5, 1); }},
+      {"drop", {rows({37}, 2), index(1)}, [](In x) { return drop(x[0], x[1], 0.3, 7, false); }},
+      {"drop_after_relu",
+       {rows({37}), index(1)},
+       [](In x) { return drop(x[0], x[1], 0.4, 4000000000, true); }},
+      {"batch_norm",
+       {rows({37}), fixed({37}), fixed({37}), fixed({37}), fixed({37})},
+       [](In x) { return batch_norm(x[0], x[1], x[2], x[3], x[4] * x[4]); }},
+      // With a small epsilon, the gradient for two rows would be nothing but rounding.
+      {"normalize_by_batch",
+       {rows({37}), fixed({37}), fixed({37}), fixed({37})},
+       [](In x) { return normalize_by_batch(x[0], x[1], x[2], x[3], x[3], {0.1, 0.1}).result; }},
+      {"running_statistics",
+       {rows({17}), fixed({17}), fixed({17})},
+       [](In x) {
+         const NormalizedBatch normalized = normalize_by_batch(x[0], x[1], x[1], x[1], x[2]);
+         return concat({normalized.mean, normalized.variance}, 0);
+       }},
       {"sum_last", {rows({3, 37})}, [](In x) { return sum(x[0], 2); }},
       {"sum_middle", {rows({5, 17})}, [](In x) { return sum(x[0], 1); }},
       {"sum_two_axes", {rows({2, 3, 9})}, [](In x) { return sum(x[0], 1, 3); }},
@@ -91,6 +119,15 @@ std::vector<OperatorCase> all_cases() {
       {"matmul_both_transposed",
        {fixed({9, 5}), fixed({37, 9})},
        [](In x) { return matmul(x[0], x[1], {true, true}); }},
+      {"batched_matmul",
+       {rows({5, 9}, 2), rows({9, 17}, 2)},
+       [](In x) { return batched_matmul(x[0], x[1]); }},
+      {"batched_matmul_with_itself",
+       {rows({7, 37})},
+       [](In x) { return batched_matmul(x[0], x[0], {.b = true}); }},
+      {"batched_matmul_of_weights",
+       {fixed({3, 9, 1}), fixed({3, 4, 9})},
+       [](In x) { return batched_matmul(x[0], x[1], {true, true}); }},
       {"linear",
        {rows({17}), fixed({17, 37}), fixed({37})},
        [](In x) { return linear(x[0], x[1], x[2], false); }},

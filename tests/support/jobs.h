@@ -41,6 +41,12 @@ hyper_parameters:
   fc_sizes: [7, 5]
   layer_sizes_dnn: [6]
   layer_sizes_cin: [4, 3]
+  feature_number: 20
+  attn_layer_sizes: [4, 4]
+  bot_layer_sizes: [6, 3]
+  top_layer_sizes: [7, 2]
+  second_fc_sizes: [6]
+  low_rank: 2
 )");
   return load_job(files, {"config.yaml", overrides});
 }

@@ -1,18 +1,38 @@
 #include "scull/engine/train_step.h"
 
+#include "scull/base/random.h"
 #include "scull/base/text.h"
 #include "scull/graph/passes/gradient.h"
+#include "scull/graph/passes/training_form.h"
 
 namespace scull {
+namespace {
+
+/// The output that the store wants for a weight.
+std::string update_name(const Weight& weight) {
+  return weight.kind == Weight::Kind::kState ? next_value_name(weight.name)
+                                             : gradient_name(weight.name);
+}
+
+bool has_dropout(const Graph& graph) {
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (graph.node(id).is("dropout")) return true;
+  }
+  return false;
+}
+
+}  // namespace
 
 Graph training_graph(const Model& model) {
   std::vector<std::string> names;
-  for (const Weight& weight : model.graph.weights()) names.push_back(weight.name);
-  Graph graph =
-      with_gradients(lower_model(model, {"score", "loss", "objective"}), "objective", names);
-  for (const std::string& name : names) {
-    if (!graph.outputs().contains(gradient_name(name))) {
-      fail("the weight {} has no effect on the loss, so it cannot be trained", quote(name));
+  for (const Weight& weight : model.graph.weights()) {
+    if (weight.kind != Weight::Kind::kState) names.push_back(weight.name);
+  }
+  Graph graph = with_gradients(training_form(lower_model(model, {"score", "loss", "objective"})),
+                               "objective", names);
+  for (const Weight& weight : model.graph.weights()) {
+    if (!graph.outputs().contains(update_name(weight))) {
+      fail("the weight {} has no effect on the loss, so it cannot be trained", quote(weight.name));
     }
   }
   return graph;
@@ -24,11 +44,13 @@ TrainStep::TrainStep(Context& context, const Model& model, Store& store, int64_t
       sums_loss_(model.sums_loss),
       plan_(context, model, store, training_graph(model), batch_size,
             {.precision = context.runtime.precision, .profile = context.runtime.profile}),
-      loss_scale_(size_of(store.dtype())) {
+      loss_scale_(size_of(store.dtype())),
+      seed_(seed),
+      dropout_keys_(has_dropout(model.graph) ? batch_size : 0) {
   store.set_seed(seed);
+  plan_.plan().bind(kDropoutKeys, dropout_keys_.data());
   plan_.plan().bind(kLossScale, loss_scale_.data());
-  for (const Weight& weight : store.dense_weights())
-    gradient_names_.push_back(gradient_name(weight.name));
+  for (const Weight& weight : store.dense_weights()) gradient_names_.push_back(update_name(weight));
   gradients_.dense.resize(gradient_names_.size());
   for (const TableGroup& group : store.table_groups()) {
     for (const Weight& table : group.tables) gradient_names_.push_back(gradient_name(table.name));
@@ -40,6 +62,8 @@ std::optional<BatchResult> TrainStep::run(const IndexedBatch& indexed, int64_t s
   const double scale = sums_loss_ ? 1 : 1 / static_cast<double>(indexed.batch.rows);
   convert_reals(&scale, DType::kFloat64, loss_scale_.data(), store_.dtype(), 1);
   store_.admit(indexed.ids, step);
+  Random random = Random(seed_).fork(step);
+  for (int32_t& key : dropout_keys_) key = static_cast<int32_t>(random.next());
   const BatchResult result = plan_.run(indexed);
 
   auto name = gradient_names_.begin();

@@ -8,7 +8,7 @@
 
 namespace scull {
 
-/// The lowered graph with a gradient for every weight.
+/// The lowered training form, with a gradient for every weight and a next value for every state.
 Graph training_graph(const Model& model);
 
 /// One step of training: pull, forward and backward, push. Once warm it allocates nothing.
@@ -29,6 +29,8 @@ class TrainStep {
   bool sums_loss_;
   ModelPlan plan_;
   Buffer loss_scale_;
+  uint64_t seed_;
+  std::vector<int32_t> dropout_keys_;        // Empty without dropout.
   std::vector<std::string> gradient_names_;  // Dense weights, then each group's tables.
   Gradients gradients_;
 };

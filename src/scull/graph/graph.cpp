@@ -17,7 +17,9 @@ Value Graph::add(const Op& op, std::span<const Value> inputs, Attributes attribu
     SCULL_ASSERT(&input.graph() == this);
     node.inputs.push_back(input.id());
   }
-  const auto twin = std::ranges::find_if(nodes_, [&](const Node& old) {
+  // A twin would come after its inputs.
+  const NodeId earliest = inputs.empty() ? 0 : std::ranges::max(node.inputs) + 1;
+  const auto twin = std::find_if(nodes_.begin() + earliest, nodes_.end(), [&](const Node& old) {
     return old.op == &op && old.inputs == node.inputs && old.attributes == node.attributes;
   });
   if (twin != nodes_.end()) return {*this, static_cast<NodeId>(twin - nodes_.begin())};

@@ -19,8 +19,13 @@ std::string escape_glob(std::string_view path) {
   return escaped;
 }
 
-/// What a stock reader of that name reads; nothing if Scull has no parser for it.
-std::optional<ReaderChoice> native_reader(std::string_view module, std::string_view model) {
+/// What the stock reader of that name in the folder of `owner` reads for `model`; nothing if Scull
+/// has no parser for it.
+std::optional<ReaderChoice> native_reader(std::string_view module, std::string_view owner,
+                                          std::string_view model) {
+  if (module == "reader" && owner == "dcn") return ReaderChoice{"slot-dcn"};
+  if (module == "reader" && owner == "dcn_v2") return ReaderChoice{"slot-dcn-v2"};
+  if (module == "criteo_reader" && owner == "autoint") return ReaderChoice{"autoint"};
   if (module == "benchmark_reader") {
     return ReaderChoice{"criteo-raw", model == "deepfm" ? "python2" : "xxh32"};
   }
@@ -99,13 +104,14 @@ ReaderChoice ConfigFolder::reader(const Settings& settings, std::string_view rea
     return choice;
   }
 
-  std::optional<ReaderChoice> implied = native_reader(base_name(module), model);
+  std::optional<ReaderChoice> implied = native_reader(base_name(module), model, model);
   if (exists) {
     implied.reset();
     for (const std::string& stock : stock_.paths_of(file_system_.read_all(path))) {
       if (Models::find(base_name(parent_path(stock))) == nullptr) continue;
       const std::string name = base_name(stock);
-      implied = native_reader(name.substr(0, name.rfind('.')), model);
+      implied =
+          native_reader(name.substr(0, name.rfind('.')), base_name(parent_path(stock)), model);
     }
     if (!implied) {
       fail(

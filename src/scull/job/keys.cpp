@@ -20,7 +20,8 @@ std::vector<Key> working_keys() {
   return {
       text("model", kOperational, "",
            "A built-in model. Without it, the name of the config's folder."),
-      choice("data.format", kOperational, "", "slot criteo-slot feat-slot criteo-raw",
+      choice("data.format", kOperational, "",
+             "slot criteo-slot feat-slot criteo-raw slot-dcn slot-dcn-v2 autoint",
              "The format of the data files; the first three mean the same. Without it the reader's "
              "name decides. With it no reader is looked at."),
       choice("data.hash", kOperational, "", "xxh32 python2",

@@ -55,6 +55,11 @@ Optimizer read_optimizer(const Settings& settings) {
                       .beta1 = settings.real(optimizer_key("beta1")),
                       .beta2 = settings.real(optimizer_key("beta2")),
                       .clip_norm = settings.real(optimizer_key("clip_by_norm"))};
+  if (const std::string key = "hyper_parameters.clip_by_norm";
+      settings.resolved(Key::Role::kShapesWeights).contains(key) &&
+      !settings.given(optimizer_key("clip_by_norm"))) {
+    optimizer.clip_norm = settings.real(key);  // Where dcn_v2's stock config has it.
+  }
   const std::string& rule = settings.text(optimizer_key("class"));
   if (rule == "sgd") optimizer.rule = Optimizer::Rule::kSgd;
   if (rule == "adagrad" || rule == "ftrl") {

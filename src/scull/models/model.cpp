@@ -1,9 +1,13 @@
 #include "scull/models/model.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
+#include "scull/base/text.h"
 #include "scull/graph/ops/sources.h"
+#include "scull/graph/passes/gradient.h"
+#include "scull/graph/passes/training_form.h"
 
 namespace scull {
 namespace {
@@ -18,6 +22,7 @@ bool is_sound(const Schema& schema) {
     return slot.field < schema.fields.size() && slot.offset >= 0 && slot.width >= 1 &&
            slot.offset <= schema.fields[slot.field].width - slot.width;
   };
+  if (schema.features) return schema == schema_of(*schema.features);
   const auto has_values = [](const Field& field) {
     return field.width >= 1 && (field.kind != Field::Kind::kIds || field.id_count >= 1);
   };
@@ -26,10 +31,33 @@ bool is_sound(const Schema& schema) {
          schema.fields[kLabelField].kind == Field::Kind::kLabel;
 }
 
+/// Plans bind memory by name, so one name for two things would give one of them the wrong size.
+void check_names(const Model& model) {
+  std::set<std::string_view> taken{kLossScale, kDropoutKeys};
+  const auto claim = [&](const std::string& name) {
+    if (name.starts_with("index:") || !taken.insert(name).second) {
+      fail("the name {} stands for two things", quote(name));
+    }
+  };
+  for (const Field& field : model.schema.fields) claim(field.name);
+  for (const Weight& weight : model.graph.weights()) claim(weight.name);
+}
+
+void check_table(const Weight& table, const Field& field) {
+  if (table.growth) {
+    if (table.shape[0] == Dim(1)) return;
+    fail("the table {} grows, and so must have the shape [1, width]", quote(table.name));
+  }
+  if (field.id_count == 0 || std::cmp_greater(field.id_count, table.shape[0].size)) {
+    fail("the table '{}' is smaller than its field's ids", table.name);
+  }
+}
+
 }  // namespace
 
 void check_consistent(const Model& model) {
   if (!is_sound(model.schema)) fail("the schema's slots do not fit its fields");
+  check_names(model);
   const Graph& graph = model.graph;
   const auto field_of = [&](const Node& input) -> const Field& {
     return model.schema.fields[model.schema.field_index(input.attributes.text("name"))];
@@ -39,24 +67,28 @@ void check_consistent(const Model& model) {
     if (node.is("input") && node.type != type_of(field_of(node))) {
       fail("the input '{}' does not have its field's type", field_of(node).name);
     }
-    if (!node.is("lookup")) continue;
-    const Weight& table = graph.weight(node.attributes.text("table"));
-    if (std::cmp_greater(field_of(graph.node(node.inputs[0])).id_count, table.shape[0].size)) {
-      fail("the table '{}' is smaller than its field's ids", table.name);
+    if (node.is("lookup")) {
+      check_table(graph.weight(node.attributes.text("table")),
+                  field_of(graph.node(node.inputs[0])));
     }
   }
-  for (const char* name : {"score", "loss", "objective"}) {
-    if (graph.node(graph.output(name)).type != Type{{batch_dim(), 1}}) {
-      fail("the output '{}' must be one number per row", name);
+  for (const std::string name : {"score", "loss", "objective"}) {
+    const int64_t width = name == "score" ? model.schema.score_width() : 1;
+    if (graph.node(graph.output(name)).type != Type{{batch_dim(), width}}) {
+      fail("the output '{}' must be one number per {}", name, width == 1 ? "row" : "row and class");
     }
   }
+}
+
+Value field_input(Model& model, std::string_view name) {
+  const Field& field = model.schema.fields[model.schema.field_index(name)];
+  return ops::input(model.graph, field.name, type_of(field));
 }
 
 RowInputs declare_inputs(Model& model, Schema schema) {
   model.schema = std::move(schema);
   const auto input = [&](size_t index) {
-    const Field& field = model.schema.fields.at(index);
-    return ops::input(model.graph, field.name, type_of(field));
+    return field_input(model, model.schema.fields.at(index).name);
   };
   return {input(0), input(1), input(2)};
 }

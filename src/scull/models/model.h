@@ -16,8 +16,8 @@ struct Model {
   std::string name;
   /// Each field is an input of the graph, under the field's name.
   Schema schema;
-  /// Has three outputs of [batch, 1]: `score`, the `loss` that is reported, and the `objective`
-  /// that training descends.
+  /// The scoring form. Its outputs are `score`, of [batch, `Schema::score_width`], and two of
+  /// [batch, 1]: the `loss` that is reported, and the `objective` that training descends.
   Graph graph;
   /// Whether a step descends the sum of its rows' losses instead of their mean.
   bool sums_loss = false;
@@ -32,10 +32,16 @@ struct ModelDefinition {
   std::string_view name;
   /// One or two sentences for the reference page.
   std::string_view summary;
+  /// Its row in docs/paddlerec.md: what is fixed, what is kept, and whether PaddleRec's weights
+  /// fit.
+  std::string_view paddlerec;
   std::vector<Key> keys;
-  /// Fills in the schema and the graph.
+  /// Fills in the graph, which must be empty; and the schema, unless that has features already.
   void (*build)(const Settings& settings, Model& model);
 };
+
+/// The graph's input for the schema's field of that name.
+Value field_input(Model& model, std::string_view name);
 
 /// The inputs of a model whose rows are a label, some ids and some numbers.
 struct RowInputs {

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "scull/base/hash.h"
+#include "scull/graph/ops/dropout.h"
 #include "scull/graph/ops/elementwise.h"
 #include "scull/graph/ops/layout.h"
 #include "scull/graph/ops/products.h"
@@ -9,35 +11,94 @@
 #include "scull/graph/ops/sources.h"
 
 namespace scull::nn {
+namespace {
+
+Initializer initializer_of(const DenseStyle& style, int64_t inputs, int64_t outputs) {
+  const auto both = static_cast<double>(inputs + outputs);
+  switch (style.draw) {
+    case Draw::kTruncatedNormal:
+      return Initializer::truncated_normal(style.gain / std::sqrt(inputs));
+    case Draw::kXavierNormal:
+      return Initializer::normal(style.gain * std::sqrt(2 / both));
+    case Draw::kXavierUniform:
+      return Initializer::uniform(style.gain * std::sqrt(6 / both));
+    default:
+      return Initializer::normal(style.gain / std::sqrt(inputs));
+  }
+}
+
+}  // namespace
 
 Value dense_weight(Graph& graph, const std::string& name, int64_t inputs, int64_t outputs,
                    const DenseStyle& style) {
-  const double deviation = style.gain / std::sqrt(inputs);
-  return ops::parameter(graph,
-                        {.name = name,
-                         .shape = {inputs, outputs},
-                         .initializer = style.truncated ? Initializer::truncated_normal(deviation)
-                                                        : Initializer::normal(deviation),
-                         .penalty = style.penalty});
+  return ops::parameter(graph, {.name = name,
+                                .shape = {inputs, outputs},
+                                .initializer = initializer_of(style, inputs, outputs),
+                                .penalty = style.penalty});
 }
 
-Value bias(Graph& graph, const std::string& name, int64_t size) {
-  return ops::parameter(graph, {.name = name, .kind = Weight::Kind::kBias, .shape = {size}});
+Value bias(Graph& graph, const std::string& name, int64_t size, Initializer initializer) {
+  return ops::parameter(
+      graph,
+      {.name = name, .kind = Weight::Kind::kBias, .shape = {size}, .initializer = initializer});
+}
+
+Value project(const std::string& name, Value x, int64_t outputs, const DenseStyle& style) {
+  return ops::matmul(x, dense_weight(x.graph(), name + ".weight", x.size(1), outputs, style));
 }
 
 Value dense(const std::string& name, Value x, int64_t outputs, const DenseStyle& style) {
-  const Value product =
-      ops::matmul(x, dense_weight(x.graph(), name + ".weight", x.size(1), outputs, style));
-  return product + bias(x.graph(), name + ".bias", outputs);
+  const Value product = project(name, x, outputs, style);
+  return product + bias(x.graph(), name + ".bias", outputs, style.bias);
+}
+
+Value batch_norm(const std::string& name, Value x, const ops::BatchNorm& options) {
+  const auto state = [&](const char* suffix, double first) {
+    return ops::parameter(x.graph(), {.name = name + suffix,
+                                      .kind = Weight::Kind::kState,
+                                      .shape = {x.size(1)},
+                                      .initializer = Initializer::constant(first)});
+  };
+  const Value scale = bias(x.graph(), name + ".scale", x.size(1), Initializer::constant(1));
+  const Value shift = bias(x.graph(), name + ".shift", x.size(1));
+  const Value mean = state(".mean", 0);
+  return ops::batch_norm(x, scale, shift, mean, state(".variance", 1), options);
+}
+
+Value layer_norm(const std::string& name, Value x, double epsilon) {
+  const double share = 1 / static_cast<double>(x.size(1));
+  const Value centred = x - share * ops::sum(x, 1);
+  const Value variance = share * ops::sum(centred * centred, 1);
+  const Value normalized = centred * ops::power(variance + epsilon, -0.5);
+  const Value scaled =
+      normalized * bias(x.graph(), name + ".scale", x.size(1), Initializer::constant(1));
+  return scaled + bias(x.graph(), name + ".shift", x.size(1));
+}
+
+Value hidden_layer(const std::string& name, Value x, int64_t width, const HiddenStyle& style) {
+  if (style.batch_norm && !style.normalizes_last) {
+    x = project(name, x, width, style.dense);
+    x = ops::relu(batch_norm(name + ".norm", x, *style.batch_norm));
+  } else {
+    x = ops::relu(dense(name, x, width, style.dense));
+    if (style.batch_norm) x = batch_norm(name + ".norm", x, *style.batch_norm);
+  }
+  return style.dropout == 0 ? x : ops::dropout(x, style.dropout, xxh32(name));
+}
+
+Value hidden_layers(const std::string& name, Value x, const std::vector<int64_t>& widths,
+                    const HiddenStyle& style) {
+  x = ops::flatten_rows(x);
+  for (size_t layer = 0; layer < widths.size(); ++layer) {
+    x = hidden_layer(fmt::format("{}.{}", name, layer), x, widths[layer], style);
+  }
+  return x;
 }
 
 Value mlp(const std::string& name, Value x, const std::vector<int64_t>& hidden, int64_t outputs,
-          const DenseStyle& style) {
-  x = ops::flatten_rows(x);
-  for (size_t layer = 0; layer < hidden.size(); ++layer) {
-    x = ops::relu(dense(fmt::format("{}.{}", name, layer), x, hidden[layer], style));
-  }
-  return dense(fmt::format("{}.{}", name, hidden.size()), x, outputs, style);
+          const HiddenStyle& style) {
+  return dense(fmt::format("{}.{}", name, hidden.size()), hidden_layers(name, x, hidden, style),
+               outputs, style.dense);
 }
 
 Value embedding(Weight table, Value ids) {
@@ -46,22 +107,20 @@ Value embedding(Weight table, Value ids) {
   return ops::lookup(table.name, ids);
 }
 
-Value factorization_machine(Value fields) {
+Value read_out(const std::string& name, Value terms, int64_t outputs) {
+  if (outputs == 1) return ops::sum_per_row(terms);
+  return project(name, ops::flatten_rows(ops::sum(terms, 1)), outputs, kXavier);
+}
+
+Value factorization_machine(Value fields, int64_t outputs) {
   const Value total = ops::sum(fields, 1);
+  if (outputs > 1) {
+    const Value all_pairs = total * total;
+    return read_out("fm.readout", 0.5 * (all_pairs - ops::sum(fields * fields, 1)), outputs);
+  }
   const Value all_pairs = ops::sum_per_row(total * total);
   const Value with_themselves = ops::sum_per_row(fields * fields);
   return 0.5 * (all_pairs - with_themselves);
-}
-
-void binary_head(Value logit, Value label, double epsilon) {
-  Graph& graph = logit.graph();
-  graph.set_output("score", ops::sigmoid(logit));
-  const Value loss = ops::logistic_loss(logit, label);
-  graph.set_output("loss", loss);
-  // -ln(exp(-loss) + epsilon), in a form that holds for any logit.
-  const double cap = -std::log(epsilon);
-  graph.set_output("objective",
-                   epsilon == 0 ? loss : -1.0 * ops::softplus(-1.0 * loss + cap) + cap);
 }
 
 }  // namespace scull::nn

@@ -1,45 +1,80 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "scull/graph/graph.h"
+#include "scull/graph/ops/batch_norm.h"
 
 /// Layers that models share. Each declares its weights, under `name`, in the graph of its input.
 namespace scull::nn {
 
-/// A dense layer's weights are N(gain / sqrt(inputs)) unless `truncated`, and its biases are 0.
+enum class Draw : uint8_t {
+  kNormal,           // N(1 / sqrt(inputs)).
+  kTruncatedNormal,  // The same, redrawn beyond two deviations.
+  kXavierNormal,     // N(sqrt(2 / (inputs + outputs))).
+  kXavierUniform,    // U(sqrt(6 / (inputs + outputs))).
+};
+
+/// A dense layer's weights are `gain` times the `draw`.
 struct DenseStyle {
   double gain = 1;
-  bool truncated = false;
+  Draw draw = Draw::kNormal;
   Penalty penalty;
+  Initializer bias;
+};
+
+inline constexpr DenseStyle kXavier{.draw = Draw::kXavierNormal};
+
+/// A hidden layer is a dense layer, batch norm if asked, ReLU, and dropout.
+struct HiddenStyle {
+  DenseStyle dense;
+  double dropout = 0;
+  std::optional<ops::BatchNorm> batch_norm;
+  /// Puts batch norm after the ReLU. Before it, the dense layer has no bias, which it would cancel.
+  bool normalizes_last = false;
 };
 
 /// A weight of [inputs, outputs] in that style.
 Value dense_weight(Graph& graph, const std::string& name, int64_t inputs, int64_t outputs,
                    const DenseStyle& style);
 
-/// A vector of zeros that is never penalised.
-Value bias(Graph& graph, const std::string& name, int64_t size = 1);
+/// A vector that is never penalised; of zeros, unless told otherwise.
+Value bias(Graph& graph, const std::string& name, int64_t size = 1, Initializer initializer = {});
 
-/// `x * name.weight + name.bias`: [batch, inputs] to [batch, outputs].
+/// `x * name.weight`: [n, inputs] to [n, outputs].
+Value project(const std::string& name, Value x, int64_t outputs, const DenseStyle& style = {});
+
+/// `x * name.weight + name.bias`.
 Value dense(const std::string& name, Value x, int64_t outputs, const DenseStyle& style = {});
 
-/// Dense layers `name.0`, `name.1`, ... with ReLU, of the `hidden` sizes, and then one without it.
-/// `x` is flattened first.
+/// With the weights `name.scale` and `name.shift`, and the states `name.mean` and `name.variance`.
+Value batch_norm(const std::string& name, Value x, const ops::BatchNorm& options = {});
+
+/// Normalises each row of [n, width], and then applies `name.scale` and `name.shift`.
+Value layer_norm(const std::string& name, Value x, double epsilon);
+
+Value hidden_layer(const std::string& name, Value x, int64_t width, const HiddenStyle& style);
+
+/// Hidden layers `name.0`, `name.1`, ... of the given widths. `x` is flattened first.
+Value hidden_layers(const std::string& name, Value x, const std::vector<int64_t>& widths,
+                    const HiddenStyle& style);
+
+/// `hidden_layers`, and then a dense layer with the next number.
 Value mlp(const std::string& name, Value x, const std::vector<int64_t>& hidden, int64_t outputs,
-          const DenseStyle& style = {});
+          const HiddenStyle& style);
 
 /// Declares a table and looks up `ids`: [batch, n] to [batch, n, width].
 Value embedding(Weight table, Value ids);
 
-/// The sum over all pairs of fields of their dot product: [batch, fields, width] to [batch, 1].
-Value factorization_machine(Value fields);
+/// From [batch, n, width] to [batch, outputs]. One output is the sum of everything. Several would
+/// then be equal, so the sums over n are mixed by `name.weight`.
+Value read_out(const std::string& name, Value terms, int64_t outputs);
 
-/// Sets a click model's outputs from its logit, which is [batch, 1]. The objective is the
-/// cross-entropy; or, with an `epsilon`, `-ln(p + epsilon)`, where p is the probability given to
-/// the row's label. A row that is wrong by far more than `epsilon` then has no gradient.
-void binary_head(Value logit, Value label, double epsilon = 0);
+/// The sum over all pairs of fields of their dot product: [batch, fields, width] to
+/// [batch, outputs], as `read_out` does it.
+Value factorization_machine(Value fields, int64_t outputs = 1);
 
 }  // namespace scull::nn

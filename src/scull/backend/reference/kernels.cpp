@@ -5,6 +5,7 @@
 #include <map>
 
 #include "scull/graph/op.h"
+#include "scull/graph/ops/dropout.h"
 
 namespace scull::reference {
 namespace {
@@ -61,6 +62,14 @@ struct Kernels {
   void sigmoid() {
     unary([](T x) { return 1 / (1 + std::exp(-x)); });
   }
+  void tanh() {
+    unary([](T x) { return std::tanh(x); });
+  }
+  void power() {
+    unary([exponent = static_cast<T>(attributes.real("exponent"))](T x) {
+      return std::pow(x, exponent);
+    });
+  }
   void scale() {
     unary([factor = static_cast<T>(attributes.real("factor"))](T x) { return factor * x; });
   }
@@ -77,6 +86,40 @@ struct Kernels {
     binary([](T z, T y) { return std::max<T>(z, 0) - z * y + std::log1p(std::exp(-std::abs(z))); });
   }
 
+  void log_softmax() {
+    const int64_t width = out.shape.back().size;
+    for (int64_t begin = 0; begin < size(); begin += width) {
+      const auto row = std::span(in[0]->reals).subspan(begin, width);
+      const T largest = std::ranges::max(row);
+      T total = 0;
+      for (const T x : row) total += std::exp(x - largest);
+      for (int64_t i = 0; i < width; ++i) out.reals[begin + i] = row[i] - largest - std::log(total);
+    }
+  }
+
+  void softmax() {
+    log_softmax();
+    for (T& x : out.reals) x = std::exp(x);
+  }
+
+  void one_hot() {
+    const int64_t width = out.shape[1].size;
+    for (int64_t i = 0; i < size(); ++i) {
+      out.reals[i] = in[0]->reals[i / width] == static_cast<T>(i % width) ? 1 : 0;
+    }
+  }
+
+  void drop() {
+    const ops::DropRule rule(attributes);
+    const int64_t width = size() / std::ssize(in[1]->indices);
+    for (int64_t i = 0; i < size(); ++i) {
+      const T x = in[0]->reals[i];
+      if (rule.with_relu && x < 0) continue;
+      if (rule.keeps(in[1]->indices[i / width], i % width))
+        out.reals[i] = x * static_cast<T>(rule.factor);
+    }
+  }
+
   void broadcast() {
     const BroadcastMap source(in[0]->shape, out.shape);
     for (int64_t i = 0; i < size(); ++i) out.reals[i] = in[0]->reals[source[i]];
@@ -87,18 +130,23 @@ struct Kernels {
     for (int64_t i = 0; i < std::ssize(in[0]->reals); ++i) out.reals[total[i]] += in[0]->reals[i];
   }
 
+  /// Of the last two axes, for each position of any axis before them.
   void matmul() {
+    const size_t axis = out.shape.size() - 2;
     const bool a_transposed = attributes.flag("transpose_a");
     const bool b_transposed = attributes.flag("transpose_b");
-    const int64_t rows = out.shape[0].size;
-    const int64_t columns = out.shape[1].size;
-    const int64_t depth = in[0]->shape[a_transposed ? 0 : 1].size;
-    for (int64_t i = 0; i < rows; ++i) {
+    const int64_t rows = out.shape[axis].size;
+    const int64_t columns = out.shape[axis + 1].size;
+    const int64_t depth = in[0]->shape[a_transposed ? axis : axis + 1].size;
+    for (int64_t line = 0; line < size() / columns; ++line) {
+      const int64_t i = line % rows;
+      const T* left = in[0]->reals.data() + line / rows * rows * depth;
+      const T* right = in[1]->reals.data() + line / rows * depth * columns;
       for (int64_t k = 0; k < depth; ++k) {
-        const T a = in[0]->reals[a_transposed ? k * rows + i : i * depth + k];
+        const T a = left[a_transposed ? k * rows + i : i * depth + k];
         for (int64_t j = 0; j < columns; ++j) {
-          out.reals[i * columns + j] +=
-              a * in[1]->reals[b_transposed ? j * depth + k : k * columns + j];
+          out.reals[line * columns + j] +=
+              a * right[b_transposed ? j * depth + k : k * columns + j];
         }
       }
     }
@@ -188,14 +236,19 @@ void evaluate(const Node& node, std::span<const Array<T>* const> inputs, Array<T
   using K = Kernels<T>;
   static const std::map<std::string_view, void (K::*)()> kKernels = {
       {"add", &K::add},
+      {"batched_matmul", &K::matmul},
       {"broadcast", &K::broadcast},
       {"concat", &K::concat},
+      {"drop", &K::drop},
       {"gather", &K::gather},
       {"keep_where_positive", &K::keep_where_positive},
+      {"log_softmax", &K::log_softmax},
       {"logistic_loss", &K::logistic_loss},
       {"matmul", &K::matmul},
       {"multiply", &K::multiply},
+      {"one_hot", &K::one_hot},
       {"pad", &K::pad},
+      {"power", &K::power},
       {"put", &K::put},
       {"relu", &K::relu},
       {"reshape", &K::reshape},
@@ -204,11 +257,13 @@ void evaluate(const Node& node, std::span<const Array<T>* const> inputs, Array<T
       {"shift", &K::shift},
       {"sigmoid", &K::sigmoid},
       {"slice", &K::slice},
+      {"softmax", &K::softmax},
       {"softplus", &K::softplus},
       {"subtract", &K::subtract},
       {"sum", &K::sum},
       {"swap_axes", &K::swap_axes},
       {"take", &K::take},
+      {"tanh", &K::tanh},
   };
   const auto kernel = kKernels.find(node.op->name);
   SCULL_ASSERT(kernel != kKernels.end());

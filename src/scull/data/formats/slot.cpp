@@ -76,13 +76,22 @@ std::string_view next_token(std::string_view& rest) {
   return {begin, end};
 }
 
+/// What the readers of single models do differently.
+struct Variant {
+  /// An id slot with an empty value counts as absent.
+  bool skips_empty_ids = false;
+  /// Each number x becomes ln(1 + x).
+  bool takes_logarithm = false;
+};
+
 /// Most lines name the same slots in the same order as the line before. Such a line takes a quick
 /// path that only confirms each name. Any other line takes the careful path, which alone decides
 /// what is valid and which teaches the quick one the order.
 class SlotParser final : public RowParser {
  public:
-  SlotParser(const Schema& schema, bool needs_label)
+  SlotParser(const Schema& schema, bool needs_label, Variant variant)
       : schema_(schema),
+        variant_(variant),
         needs_label_(needs_label),
         counts_(schema.slots.size()),
         ever_seen_(schema.slots.size()) {
@@ -100,9 +109,11 @@ class SlotParser final : public RowParser {
       }
     }
     line = trim(line);
-    if (knows_order_ && parse_quickly(line, batch)) return;
-    knows_order_ = false;
-    parse_carefully(line, batch);
+    if (!knows_order_ || !parse_quickly(line, batch)) {
+      knows_order_ = false;
+      parse_carefully(line, batch);
+    }
+    if (variant_.takes_logarithm) take_logarithms(batch);
   }
 
   // An absent slot is padded and an unknown one skipped, so a misspelt name would pass in silence.
@@ -184,7 +195,7 @@ class SlotParser final : public RowParser {
   void parse_carefully(std::string_view line, Batch& batch) {
     std::ranges::fill(counts_, 0);
     order_.clear();
-    bool is_learnable = true;
+    is_learnable_ = true;
     while (!line.empty()) {
       const std::string_view token = next_token(line);
       const size_t colon = token.find(':');
@@ -204,11 +215,11 @@ class SlotParser final : public RowParser {
         std::memcpy(expected.prefix.data(), token.data(), colon + 1);
         std::memset(expected.mask.data(), 0xFF, colon + 1);
       } else {
-        is_learnable = false;
+        is_learnable_ = false;
       }
     }
     check_counts();
-    knows_order_ = is_learnable;
+    knows_order_ = is_learnable_;
   }
 
   void store(std::string_view name, std::string_view value, Batch& batch, Expected& expected) {
@@ -217,6 +228,10 @@ class SlotParser final : public RowParser {
     ever_seen_[found->second] = true;
     const Slot& slot = schema_.slots[found->second];
     const Field& field = schema_.fields[slot.field];
+    if (value.empty() && variant_.skips_empty_ids && field.kind == Field::Kind::kIds) {
+      is_learnable_ = false;  // The next line may have a value here.
+      return;
+    }
     const int64_t count = counts_[found->second]++;
     if (count >= slot.width) return;  // `check_counts` reports it, with the total.
     if (field.kind == Field::Kind::kLabel && !needs_label_) return;
@@ -233,6 +248,18 @@ class SlotParser final : public RowParser {
       column.numbers[position] = parse_label(value, name);
     } else {
       column.numbers[position] = static_cast<float>(parse_number(value, name));
+    }
+  }
+
+  void take_logarithms(Batch& batch) const {
+    for (const Slot& slot : schema_.slots) {
+      if (schema_.fields[slot.field].kind != Field::Kind::kNumbers) continue;
+      Column& column = batch.columns[slot.field];
+      const int64_t first = batch.rows * column.width + slot.offset;
+      for (float& number : std::span(column.numbers).subspan(first, slot.width)) {
+        if (number <= -1) reject(slot.name, "{} is not above -1, so it has no ln(1 + x)", number);
+        number = std::log1p(number);
+      }
     }
   }
 
@@ -262,20 +289,28 @@ class SlotParser final : public RowParser {
   }
 
   Schema schema_;
+  Variant variant_;
   bool needs_label_;
   std::map<std::string_view, size_t> slots_by_name_;
   std::vector<int64_t> counts_;
   std::vector<bool> ever_seen_;
   std::vector<std::string> unknown_names_;
   std::vector<Expected> order_;
+  bool is_learnable_ = false;
   bool knows_order_ = false;
 };
 
-const Registration<Format> kFormat{{
-    .name = "slot",
-    .make_parser = [](const Schema& schema, const ReaderSpec&, bool needs_label)
-        -> std::unique_ptr<RowParser> { return std::make_unique<SlotParser>(schema, needs_label); },
-}};
+template <Variant kVariant>
+std::unique_ptr<RowParser> make_parser(const Schema& schema, const ReaderSpec& /*reader*/,
+                                       bool needs_label) {
+  return std::make_unique<SlotParser>(schema, needs_label, kVariant);
+}
+
+const Registration<Format> kFormats{
+    {.name = "slot", .make_parser = make_parser<Variant{}>},
+    {.name = "slot-dcn", .make_parser = make_parser<Variant{true, false}>},
+    {.name = "slot-dcn-v2", .make_parser = make_parser<Variant{true, true}>},
+};
 
 }  // namespace
 }  // namespace scull::formats

@@ -103,16 +103,7 @@ const Op& kCin = Ops::add({
         },
     .composition =
         [](const Operands& in) {
-          const Value fields = by_coordinate(in[0]);
-          Value maps = fields;
-          std::vector<Value> pooled;
-          for (const Value& weight : in.inputs.subspan(2)) {
-            maps = cin_layer(fields, maps, weight);
-            if (in.attributes.flag("relu")) maps = relu(maps);
-            const Value by_example = reshape(maps, {batch_dim(), in[0].size(2), maps.size(1)});
-            pooled.push_back(flatten_rows(sum(by_example, 1)));
-          }
-          return matmul(concat(pooled, 1), in[1]);
+          return matmul(cin_maps(in[0], in.inputs.subspan(2), in.attributes.flag("relu")), in[1]);
         },
 });
 
@@ -126,6 +117,19 @@ Value cin(Value fields, Value readout, const std::vector<Value>& layer_weights, 
   std::vector<Value> inputs{fields, readout};
   inputs.insert(inputs.end(), layer_weights.begin(), layer_weights.end());
   return fields.graph().add(kCin, inputs, {{"relu", int64_t{with_relu}}});
+}
+
+Value cin_maps(Value fields, std::span<const Value> layer_weights, bool with_relu) {
+  const Value first = by_coordinate(fields);
+  Value maps = first;
+  std::vector<Value> pooled;
+  for (const Value& weight : layer_weights) {
+    maps = cin_layer(first, maps, weight);
+    if (with_relu) maps = relu(maps);
+    const Value by_example = reshape(maps, {batch_dim(), fields.size(2), maps.size(1)});
+    pooled.push_back(flatten_rows(sum(by_example, 1)));
+  }
+  return concat(pooled, 1);
 }
 
 Value by_coordinate(Value fields) {

@@ -78,15 +78,38 @@ const Op& kScaleGradient = Ops::add({
     .composition = [](const Operands& in) { return in[0]; },
 });
 
+Type shifted_type(const Operands& in) {
+  in.require(std::isfinite(in.attributes.real("offset")), "the offset must be finite");
+  return {in.shape(0)};
+}
+
 const Op& kShift = Ops::add({
     .name = "shift",
     .signature = "r",
+    .type = shifted_type,
+    .gradient = [](Value, Value incoming, size_t) { return incoming; },
+});
+
+const Op& kShiftInScoring = Ops::add({
+    .name = "shift_in_scoring",
+    .signature = "r",
+    .type = shifted_type,
+    .composition = [](const Operands& in) { return in[0] + in.attributes.real("offset"); },
+});
+
+const Op& kPower = Ops::add({
+    .name = "power",
+    .signature = "r",
     .type =
         [](const Operands& in) {
-          in.require(std::isfinite(in.attributes.real("offset")), "the offset must be finite");
+          in.require(std::isfinite(in.attributes.real("exponent")), "the exponent must be finite");
           return Type{in.shape(0)};
         },
-    .gradient = [](Value, Value incoming, size_t) { return incoming; },
+    .gradient =
+        [](Value result, Value incoming, size_t) {
+          const double exponent = result.attributes().real("exponent");
+          return incoming * (exponent * ops::power(result.input(0), exponent - 1));
+        },
 });
 
 // The gradient reads the result, so that the input need not be kept and can be fused away.
@@ -114,6 +137,14 @@ const Op& kSigmoid = Ops::add({
     .type = same_type,
     .gradient = [](Value result, Value incoming,
                    size_t) { return incoming * (result - result * result); },
+});
+
+const Op& kTanh = Ops::add({
+    .name = "tanh",
+    .signature = "r",
+    .type = same_type,
+    .gradient = [](Value result, Value incoming,
+                   size_t) { return incoming - incoming * result * result; },
 });
 
 const Op& kSoftplus = Ops::add({
@@ -147,7 +178,12 @@ namespace ops {
 
 Value relu(Value x) { return x.graph().add(kRelu, {x}); }
 Value sigmoid(Value x) { return x.graph().add(kSigmoid, {x}); }
+Value tanh(Value x) { return x.graph().add(kTanh, {x}); }
 Value softplus(Value x) { return x.graph().add(kSoftplus, {x}); }
+
+Value power(Value x, double exponent) {
+  return x.graph().add(kPower, {x}, {{"exponent", exponent}});
+}
 
 Value keep_where_positive(Value x, Value condition) {
   return x.graph().add(kKeepWherePositive, {x, condition});
@@ -159,6 +195,10 @@ Value logistic_loss(Value logit, Value label) {
 
 Value scale_gradient(Value x, double factor) {
   return x.graph().add(kScaleGradient, {x}, {{"factor", factor}});
+}
+
+Value shift_in_scoring(Value x, double offset) {
+  return x.graph().add(kShiftInScoring, {x}, {{"offset", offset}});
 }
 
 }  // namespace ops

@@ -16,6 +16,9 @@ namespace ops {
 
 Value relu(Value x);
 Value sigmoid(Value x);
+Value tanh(Value x);
+/// Meant for a few numbers per row or per layer: it is exact, and not fast.
+Value power(Value x, double exponent);
 /// `ln(1 + exp(x))`.
 Value softplus(Value x);
 
@@ -27,6 +30,9 @@ Value logistic_loss(Value logit, Value label);
 
 /// `x` itself, with its gradient multiplied by `factor`. A factor of 0 stops the gradient.
 Value scale_gradient(Value x, double factor);
+
+/// `x + offset` in scoring, and `x` in the graph's `training_form`.
+Value shift_in_scoring(Value x, double offset);
 
 }  // namespace ops
 }  // namespace scull

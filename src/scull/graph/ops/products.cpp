@@ -19,20 +19,38 @@ Transposed transposed_of(const Attributes& attributes) {
   return {attributes.flag("transpose_a"), attributes.flag("transpose_b")};
 }
 
+template <Value (*kMultiply)(Value, Value, Transposed)>
+Value product_gradient(Value result, Value incoming, size_t input) {
+  const Transposed t = transposed_of(result.attributes());
+  const Value a = result.input(0);
+  const Value b = result.input(1);
+  if (input == 0) {
+    return t.a ? kMultiply(b, incoming, {t.b, true}) : kMultiply(incoming, b, {false, !t.b});
+  }
+  return t.b ? kMultiply(incoming, a, {true, t.a}) : kMultiply(a, incoming, {!t.a, false});
+}
+
 const Op& kMatmul = Ops::add({
     .name = "matmul",
     .signature = "rr",
     .type = [](const Operands& in) { return product_type(in, transposed_of(in.attributes)); },
-    .gradient =
-        [](Value result, Value incoming, size_t input) {
-          const Transposed t = transposed_of(result.attributes());
-          const Value a = result.input(0);
-          const Value b = result.input(1);
-          if (input == 0) {
-            return t.a ? matmul(b, incoming, {t.b, true}) : matmul(incoming, b, {false, !t.b});
-          }
-          return t.b ? matmul(incoming, a, {true, t.a}) : matmul(a, incoming, {!t.a, false});
+    .gradient = product_gradient<matmul>,
+});
+
+const Op& kBatchedMatmul = Ops::add({
+    .name = "batched_matmul",
+    .signature = "rr",
+    .type =
+        [](const Operands& in) {
+          const Shape& a = in.shape(0);
+          const Shape& b = in.shape(1);
+          const Transposed t = transposed_of(in.attributes);
+          in.require(a.size() == 3 && b.size() == 3 && a[0] == b[0],
+                     "the operands must hold equally many matrices");
+          in.require(a[t.a ? 1 : 2] == b[t.b ? 2 : 1], "the inner dimensions must be equal");
+          return Type{{a[0], a[t.a ? 2 : 1], b[t.b ? 1 : 2]}};
         },
+    .gradient = product_gradient<batched_matmul>,
 });
 
 const Op& kLinear = Ops::add({
@@ -56,6 +74,12 @@ const Op& kLinear = Ops::add({
 Value matmul(Value a, Value b, Transposed transposed) {
   return a.graph().add(
       kMatmul, {a, b},
+      {{"transpose_a", int64_t{transposed.a}}, {"transpose_b", int64_t{transposed.b}}});
+}
+
+Value batched_matmul(Value a, Value b, Transposed transposed) {
+  return a.graph().add(
+      kBatchedMatmul, {a, b},
       {{"transpose_a", int64_t{transposed.a}}, {"transpose_b", int64_t{transposed.b}}});
 }
 

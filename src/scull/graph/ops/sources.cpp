@@ -55,7 +55,11 @@ Value input(Graph& graph, const std::string& name, const Type& type) {
 
 Value parameter(Graph& graph, const Weight& weight) {
   graph.declare(weight);
-  return graph.add(kParameter, {}, {{"name", weight.name}});
+  return declared_parameter(graph, weight.name);
+}
+
+Value declared_parameter(Graph& graph, const std::string& name) {
+  return graph.add(kParameter, {}, {{"name", name}});
 }
 
 Value lookup(const std::string& table, Value ids) {

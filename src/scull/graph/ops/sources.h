@@ -12,6 +12,8 @@ Value input(Graph& graph, const std::string& name, const Type& type);
 
 /// Declares a dense weight and reads it.
 Value parameter(Graph& graph, const Weight& weight);
+/// Reads one that is declared already.
+Value declared_parameter(Graph& graph, const std::string& name);
 
 /// The rows of a declared table: [..., width] for ids of shape [...]. The ids must be an input.
 Value lookup(const std::string& table, Value ids);

@@ -1,15 +1,13 @@
 #include "scull/graph/ops/elementwise.h"
 #include "scull/graph/ops/indexing.h"
 #include "scull/graph/ops/layout.h"
-#include "scull/graph/ops/reduce.h"
-#include "scull/models/rank/criteo.h"
-#include "scull/nn/layers.h"
+#include "scull/models/rank/ranker.h"
 
-namespace scull {
+namespace scull::rank {
 namespace {
 
 /// The sum over i < j of <field i's vector for j, field j's vector for i>.
-Value field_aware_pairs(Value vectors) {
+Value field_aware_pairs(Value vectors, int64_t outputs) {
   const int64_t count = vectors.size(1);
   std::vector<int64_t> pairs;
   std::vector<int64_t> mirrored;
@@ -21,25 +19,30 @@ Value field_aware_pairs(Value vectors) {
   }
   const Value all = ops::reshape(vectors, {batch_dim(), count * count, vectors.size(2) / count});
   const Value left = ops::take(all, 1, pairs);
-  return ops::sum_per_row(left * ops::take(all, 1, mirrored));
+  return nn::read_out("ffm.readout", left * ops::take(all, 1, mirrored), outputs);
 }
 
 void build(const Settings& settings, Model& model) {
-  const RowInputs inputs = criteo::inputs(settings, model);
-  const criteo::Fields fields = criteo::fields(
-      settings, inputs, {.vectors_per_field = inputs.ids.size(1) + inputs.numbers.size(1)});
-  const Value linear = fields.first_order + nn::bias(model.graph, "bias");
-  nn::binary_head(linear + field_aware_pairs(fields.vectors), inputs.label,
-                  settings.real(criteo::kLossEpsilon));
+  Ranker ranker(settings, model, {.numbers_start_at_one = true});
+  if (ranker.field_count() == 1) {  // There are no pairs.
+    const Value linear = ranker.features()->linear();
+    return ranker.finish(linear + ranker.bias());
+  }
+  const Fields fields = ranker.fields(ranker.field_count());
+  const Value linear = fields.first_order + ranker.bias();
+  ranker.finish(linear + field_aware_pairs(fields.vectors, ranker.outputs()),
+                settings.real(kLossEpsilon));
 }
 
 const Registration<ModelDefinition> kModel{{
     .name = "ffm",
     .summary = "Field-aware factorisation machine (Juan et al., 2016): each field has a vector for "
                "every other field. At the default sizes, weights and Adam's state take 4.2 GB.",
-    .keys = criteo::keys_with({criteo::loss_epsilon_key()}),
+    .paddlerec = "Kept: the damped loss, and numbers' vectors that start at 1 and so dominate for "
+                 "a long time. PaddleRec's weights fit, once renamed.",
+    .keys = keys_with({loss_epsilon_key()}),
     .build = build,
 }};
 
 }  // namespace
-}  // namespace scull
+}  // namespace scull::rank

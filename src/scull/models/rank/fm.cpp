@@ -1,25 +1,26 @@
 #include "scull/graph/ops/elementwise.h"
-#include "scull/models/rank/criteo.h"
-#include "scull/nn/layers.h"
+#include "scull/models/rank/ranker.h"
 
-namespace scull {
+namespace scull::rank {
 namespace {
 
 void build(const Settings& settings, Model& model) {
-  const RowInputs inputs = criteo::inputs(settings, model);
-  const criteo::Fields fields = criteo::fields(settings, inputs);
-  const Value linear = fields.first_order + nn::bias(model.graph, "bias");
-  nn::binary_head(linear + nn::factorization_machine(fields.vectors), inputs.label,
-                  settings.real(criteo::kLossEpsilon));
+  Ranker ranker(settings, model, {.numbers_start_at_one = true});
+  const Fields fields = ranker.fields();
+  const Value linear = fields.first_order + ranker.bias();
+  ranker.finish(linear + nn::factorization_machine(fields.vectors, ranker.outputs()),
+                settings.real(kLossEpsilon));
 }
 
 const Registration<ModelDefinition> kModel{{
     .name = "fm",
     .summary = "Factorisation machine (Rendle, 2010): a linear term plus the dot product of every "
                "pair of fields.",
-    .keys = criteo::keys_with({criteo::loss_epsilon_key()}),
+    .paddlerec = "Kept: the damped loss, and numbers' vectors that start at 1 and so dominate for "
+                 "a long time. PaddleRec's weights fit, once renamed.",
+    .keys = keys_with({loss_epsilon_key()}),
     .build = build,
 }};
 
 }  // namespace
-}  // namespace scull
+}  // namespace scull::rank

@@ -1,25 +1,28 @@
 #include "scull/graph/ops/elementwise.h"
-#include "scull/models/rank/criteo.h"
-#include "scull/nn/layers.h"
+#include "scull/models/rank/ranker.h"
 
-namespace scull {
+namespace scull::rank {
 namespace {
 
 void build(const Settings& settings, Model& model) {
-  const RowInputs inputs = criteo::inputs(settings, model);
-  const Value wide = nn::dense("wide", inputs.numbers, 1, {.truncated = true});
-  const Value deep = nn::mlp("mlp", criteo::vectors_and_numbers(settings, inputs),
-                             settings.integers(criteo::kHiddenSizes), 1);
-  nn::binary_head(wide + deep, inputs.label);
+  Ranker ranker(settings, model, {.table = Initializer::uniform(1)});
+  const Value wide = ranker.features() != nullptr ? ranker.features()->linear()
+                                                  : nn::dense("wide", ranker.numbers(), 1,
+                                                              {.draw = nn::Draw::kTruncatedNormal});
+  const Value deep = nn::mlp("mlp", ranker.flat(), settings.integers(kHiddenSizes),
+                             ranker.outputs(), ranker.hidden_style());
+  ranker.finish(wide + deep);
 }
 
 const Registration<ModelDefinition> kModel{{
     .name = "wide_deep",
-    .summary =
-        "Wide & Deep (Cheng et al., 2016). As in PaddleRec, the wide part sees only the numbers.",
-    .keys = criteo::keys_with({criteo::hidden_sizes_key()}),
+    .summary = "Wide & Deep (Cheng et al., 2016): a linear term beside a ReLU network. On Criteo's "
+               "slots the linear term sees only the numbers, as in PaddleRec.",
+    .paddlerec = "Changed: it descends the exact cross-entropy. Kept: the wide part sees only the "
+                 "numbers. PaddleRec's weights fit, once renamed.",
+    .keys = network_keys_with({hidden_sizes_key()}),
     .build = build,
 }};
 
 }  // namespace
-}  // namespace scull
+}  // namespace scull::rank

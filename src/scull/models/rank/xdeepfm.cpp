@@ -1,19 +1,27 @@
 #include "scull/graph/ops/cin.h"
 #include "scull/graph/ops/elementwise.h"
-#include "scull/models/rank/criteo.h"
-#include "scull/nn/layers.h"
+#include "scull/graph/ops/products.h"
+#include "scull/models/rank/ranker.h"
 
-namespace scull {
+namespace scull::rank {
 namespace {
 
 constexpr std::string_view kCinSizes = "hyper_parameters.layer_sizes_cin";
 constexpr std::string_view kCinActivation = "hyper_parameters.cin_activation";
-constexpr std::string_view kHiddenSizes = "hyper_parameters.layer_sizes_dnn";
+constexpr std::string_view kDeepSizes = "hyper_parameters.layer_sizes_dnn";
 
 constexpr nn::DenseStyle kLayerStyle{.penalty = {.l2 = 1e-4}};
 constexpr nn::DenseStyle kSmallStyle{.gain = 0.1, .penalty = {.l2 = 1e-4}};
 
-Value compressed_interactions(const Settings& settings, Value fields) {
+/// The fold gives one logit. Of two layers it makes a cubic, whose terms take seconds to list
+/// beyond this many fields.
+bool suits_fold(Ranker& ranker, size_t layers) {
+  constexpr int64_t kMostFields = 64;
+  return ranker.features() == nullptr ||
+         (ranker.outputs() == 1 && (layers != 2 || ranker.field_count() <= kMostFields));
+}
+
+Value compressed_interactions(const Settings& settings, Ranker& ranker, Value fields) {
   const std::vector<int64_t>& sizes = settings.integers(kCinSizes);
   if (sizes.empty()) fail("{} needs at least one layer", settings.where(kCinSizes));
   Graph& graph = fields.graph();
@@ -22,40 +30,49 @@ Value compressed_interactions(const Settings& settings, Value fields) {
   int64_t all_maps = 0;
   for (const int64_t size : sizes) {
     weights.push_back(nn::dense_weight(graph, fmt::format("cin.{}.weight", weights.size()),
-                                       fields.size(1) * maps, size, kLayerStyle));
+                                       fields.size(1) * maps, size,
+                                       ranker.dense_style(kLayerStyle)));
     maps = size;
     all_maps += size;
   }
-  const Value readout = nn::dense_weight(graph, "cin.readout.weight", all_maps, 1, kSmallStyle);
-  const Value logit = ops::cin(fields, readout, weights, settings.text(kCinActivation) == "relu");
-  return logit + nn::bias(graph, "cin.readout.bias");
+  const Value readout = nn::dense_weight(graph, "cin.readout.weight", all_maps, ranker.outputs(),
+                                         ranker.dense_style(kSmallStyle));
+  const bool with_relu = settings.text(kCinActivation) == "relu";
+  const Value result = suits_fold(ranker, sizes.size())
+                           ? ops::cin(fields, readout, weights, with_relu)
+                           : ops::matmul(ops::cin_maps(fields, weights, with_relu), readout);
+  return result + nn::bias(graph, "cin.readout.bias", ranker.outputs());
 }
 
 void build(const Settings& settings, Model& model) {
-  const RowInputs inputs = criteo::inputs(settings, model);
-  const criteo::Fields fields = criteo::fields(settings, inputs);
-  const Value linear = fields.first_order + nn::bias(model.graph, "bias");
-  const Value crossed = compressed_interactions(settings, fields.vectors);
-  const Value deep =
-      nn::mlp("mlp", fields.vectors, settings.integers(kHiddenSizes), 1, kSmallStyle);
-  nn::binary_head(linear + crossed + deep, inputs.label, settings.real(criteo::kLossEpsilon));
+  Ranker ranker(settings, model, {.numbers_start_at_one = true});
+  const Fields fields = ranker.fields();
+  const Value linear =
+      ranker.features() != nullptr ? fields.first_order : fields.first_order + ranker.bias();
+  const Value crossed = compressed_interactions(settings, ranker, fields.vectors);
+  const Value deep = nn::mlp("mlp", fields.vectors, settings.integers(kDeepSizes), ranker.outputs(),
+                             ranker.hidden_style(kSmallStyle));
+  ranker.finish(linear + crossed + deep, settings.real(kLossEpsilon));
 }
 
 const Registration<ModelDefinition> kModel{{
     .name = "xdeepfm",
     .summary = "xDeepFM (Lian et al., 2018): a linear term, a compressed interaction network (CIN) "
-               "and a ReLU network. The weights of both networks carry an L2 penalty of 0.0001.",
-    .keys = criteo::keys_with({
-        criteo::layer_sizes_key(kCinSizes, "[128, 32]", "The number of maps in each CIN layer."),
-        criteo::layer_sizes_key(kHiddenSizes, "[512, 256, 128]",
-                                "The widths of the hidden layers."),
+               "and a ReLU network. On Criteo's slots the weights of both networks carry an L2 "
+               "penalty of 0.0001.",
+    .paddlerec = "Changed: gradients are clipped to a norm of 10, which softens the spikes from "
+                 "rows with huge numbers. Kept: no bias or activation in the CIN, numbers' vectors "
+                 "that start at 1, and the damped loss. PaddleRec's weights fit, once renamed.",
+    .keys = network_keys_with({
+        layer_sizes_key(kCinSizes, "[128, 32]", "The number of maps in each CIN layer."),
+        layer_sizes_key(kDeepSizes, "[512, 256, 128]", "The widths of the hidden layers."),
         {.name = kCinActivation,
          .type = Key::Type::kChoice,
          .fallback = "identity",
          .choices = "identity relu",
          .help = "Applied to each CIN layer. With `relu` the layers cannot be folded, and training "
                  "is about ten times slower."},
-        criteo::loss_epsilon_key(),
+        loss_epsilon_key(),
         {.name = "hyper_parameters.optimizer.clip_by_norm",
          .type = Key::Type::kReal,
          .fallback = "10",
@@ -66,4 +83,4 @@ const Registration<ModelDefinition> kModel{{
 }};
 
 }  // namespace
-}  // namespace scull
+}  // namespace scull::rank

@@ -108,6 +108,16 @@ float logistic_loss(const Call& call, int64_t i) {
   return std::max(logit, 0.0F) - logit * call.in(1)[i] + softplus_excess(logit);
 }
 
+Kernel power(const KernelSpec& spec) {
+  return {[count = spec.count(product(spec.shape())),
+           exponent = static_cast<float>(spec.attributes().real("exponent"))](const Call& call) {
+    const Range range = call.share.of(call(count), kLineFloats);
+    for (int64_t i = range.begin; i < range.end; ++i) {
+      call.out[i] = std::pow(call.in(0)[i], exponent);
+    }
+  }};
+}
+
 const Registration<KernelMaker> kKernels{
     {"add", binary<BinaryOp::kAdd>},
     {"subtract", binary<BinaryOp::kSubtract>},
@@ -123,6 +133,7 @@ const Registration<KernelMaker> kKernels{
      [](const KernelSpec& spec) {
        return with_scalar(spec, BinaryOp::kAdd, spec.attributes().real("offset"));
      }},
+    {"power", power},
     {"sigmoid", sigmoid},
     {"softplus", one_by_one<softplus>},
     {"logistic_loss", one_by_one<logistic_loss>},

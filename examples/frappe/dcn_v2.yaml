@@ -1,0 +1,37 @@
+# DCNv2 on Frappe, with the recipe of the BARS benchmark. `python -m bench.frappe dcn_v2` checks its AUC.
+model: dcn_v2
+
+data:
+  format: csv
+  label: label
+  features:
+    - name: [user, item, daytime, weekday, isweekend, homework, cost, weather, country, city]
+      type: id
+
+runner:
+  train_data_dir: ../../../shared/data/frappe/train.rebuilt.csv.gz
+  valid_data_dir: ../../../shared/data/frappe/valid.csv.gz
+  test_data_dir: ../../../shared/data/frappe/test.csv.gz
+  model_save_path: output_frappe_dcn_v2
+  train_batch_size: 4096
+  shuffle: true
+  epochs: 100
+  early_stopping: 2
+  keep_checkpoints: 1
+
+hyper_parameters:
+  optimizer:
+    class: Adam
+    learning_rate: 0.001
+    plateau_factor: 0.1
+    min_learning_rate: 0.000001
+    clip_by_norm: 10
+    table_l2: 0.05  # On every row at every step.
+  table_init_deviation: 0.0001
+  sparse_feature_dim: 10
+  fc_sizes: [400, 400, 400]
+  batch_norm: true
+  dropout: 0.4
+  cross_num: 4
+  is_Stacked: false
+  use_low_rank_mixture: false

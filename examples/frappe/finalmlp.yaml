@@ -1,0 +1,39 @@
+# FinalMLP on Frappe, with the recipe of the BARS benchmark. `python -m bench.frappe finalmlp` checks its AUC.
+model: finalmlp
+
+data:
+  format: csv
+  label: label
+  features:
+    - name: [user, item, daytime, weekday, isweekend, homework, cost, weather, country, city]
+      type: id
+
+runner:
+  train_data_dir: ../../../shared/data/frappe/train.rebuilt.csv.gz
+  valid_data_dir: ../../../shared/data/frappe/valid.csv.gz
+  test_data_dir: ../../../shared/data/frappe/test.csv.gz
+  model_save_path: output_frappe_finalmlp
+  train_batch_size: 4096
+  shuffle: true
+  epochs: 100
+  early_stopping: 2
+  keep_checkpoints: 1
+
+hyper_parameters:
+  optimizer:
+    class: Adam
+    learning_rate: 0.001
+    plateau_factor: 0.1
+    min_learning_rate: 0.000001
+    clip_by_norm: 10
+    table_l2: 0.05  # On every row at every step.
+  table_init_deviation: 0.0001
+  sparse_feature_dim: 10
+  fc_sizes: [400]
+  second_fc_sizes: [100]
+  batch_norm: true
+  dropout: 0.4
+  first_gate_features: [user]
+  second_gate_features: [item]
+  gate_sizes: [400]
+  head_num: 5

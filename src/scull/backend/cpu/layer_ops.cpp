@@ -1,0 +1,169 @@
+#include "scull/backend/cpu/layer_ops.h"
+
+#include <algorithm>
+#include <cmath>
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "scull/backend/cpu/layer_ops.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+#include <hwy/contrib/math/math-inl.h>
+// clang-format on
+
+#include "scull/base/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace scull::HWY_NAMESPACE {
+namespace {
+
+using cpu::Columns;
+using ops::DropRule;
+using Vector = hn::Vec<hn::ScalableTag<float>>;
+constexpr hn::ScalableTag<float> kTag;
+
+void hyperbolic_tangent(const float* x, int64_t count, float* out) {
+  for_each_vector<float>(count, [=](int64_t i, auto lanes) SCULL_INLINE_LAMBDA {
+    const Vector z = lanes.load(x + i);
+    lanes.store(hn::IfThenElse(hn::IsNaN(z), z, hn::Tanh(kTag, z)), out + i);
+  });
+}
+
+void softmax(const float* x, int64_t rows, int64_t width, bool logarithm, float* out) {
+  for (int64_t row = 0; row < rows; ++row, x += width, out += width) {
+    const Vector largest = hn::Set(kTag, *std::max_element(x, x + width));
+    Vector sums = hn::Zero(kTag);
+    for_each_vector<float>(width, [&](int64_t i, auto lanes) SCULL_INLINE_LAMBDA {
+      const Vector z = hn::Sub(lanes.load(x + i), largest);
+      // Smaller powers would be subnormal, which is slow in every product that follows.
+      const Vector least = hn::Set(kTag, -60.0F);
+      const Vector power = hn::IfThenElse(
+          hn::IsNaN(z), z, hn::IfThenZeroElse(hn::Lt(z, least), hn::Exp(kTag, hn::Max(z, least))));
+      sums = hn::Add(sums,
+                     hn::IfThenElseZero(hn::FirstN(kTag, std::min<int64_t>(width - i, 64)), power));
+      lanes.store(logarithm ? z : power, out + i);
+    });
+    const float total = hn::GetLane(hn::SumOfLanes(kTag, sums));
+    const Vector factor = hn::Set(kTag, logarithm ? 1 : 1 / total);
+    const Vector shift = hn::Set(kTag, logarithm ? -std::log(total) : 0);
+    for_each_vector<float>(width, [=](int64_t i, auto lanes) SCULL_INLINE_LAMBDA {
+      lanes.store(hn::MulAdd(lanes.load(out + i), factor, shift), out + i);
+    });
+  }
+}
+
+void drop(const DropRule& rule, const float* x, const int32_t* keys, int64_t rows, int64_t width,
+          float* out) {
+  const hn::RebindToUnsigned<decltype(kTag)> words;
+  const hn::RebindToSigned<decltype(kTag)> integers;
+  const auto first_steps = hn::Mul(hn::Iota(words, 0), hn::Set(words, DropRule::kStep));
+  const auto stride = hn::Set(words, static_cast<uint32_t>(hn::Lanes(kTag) * DropRule::kStep));
+  const auto threshold = hn::Set(integers, rule.threshold);
+  const Vector factor = hn::Set(kTag, static_cast<float>(rule.factor));
+  const Vector floor = hn::Set(kTag, rule.with_relu ? 0 : -INFINITY);
+  for (int64_t row = 0; row < rows; ++row, x += width, out += width) {
+    auto counters = hn::Add(first_steps, hn::Set(words, rule.row_start(keys[row])));
+    for_each_vector<float>(width, [&](int64_t i, auto lanes) SCULL_INLINE_LAMBDA {
+      auto bits = hn::Xor(counters, hn::ShiftRight<16>(counters));
+      bits = hn::Mul(bits, hn::Set(words, DropRule::kFirstFactor));
+      bits = hn::Xor(bits, hn::ShiftRight<13>(bits));
+      bits = hn::Mul(bits, hn::Set(words, DropRule::kSecondFactor));
+      bits = hn::ShiftRight<1>(hn::Xor(bits, hn::ShiftRight<16>(bits)));
+      counters = hn::Add(counters, stride);
+      const auto dropped = hn::RebindMask(kTag, hn::Lt(hn::BitCast(integers, bits), threshold));
+      const Vector z = lanes.load(x + i);
+      lanes.store(hn::IfThenZeroElse(hn::Or(dropped, hn::Lt(z, floor)), hn::Mul(z, factor)),
+                  out + i);
+    });
+  }
+}
+
+void scale_columns(const float* shift, Columns first, Columns second, int64_t rows, int64_t width,
+                   float* out) {
+  for (int64_t row = 0; row < rows; ++row, out += width) {
+    const float* x = first.rows + row * first.stride;
+    const float* y = second.rows == nullptr ? nullptr : second.rows + row * second.stride;
+    for_each_vector<float>(width, [=](int64_t i, auto lanes) SCULL_INLINE_LAMBDA {
+      Vector sum =
+          hn::MulAdd(lanes.load(x + i), lanes.load(first.per_column + i), lanes.load(shift + i));
+      if (y != nullptr) sum = hn::MulAdd(lanes.load(y + i), lanes.load(second.per_column + i), sum);
+      lanes.store(sum, out + i);
+    });
+  }
+}
+
+void add_centred_products(Columns a, Columns b, int64_t rows, int64_t width, float* out) {
+  // A few rows at once: enough to spare `out`, and few enough for the prefetcher to follow.
+  constexpr int64_t kRowsAtOnce = 8;
+  for (int64_t begin = 0; begin < rows; begin += kRowsAtOnce) {
+    const int64_t end = std::min(rows, begin + kRowsAtOnce);
+    for_each_vector<float>(width, [=](int64_t i, auto lanes) SCULL_INLINE_LAMBDA {
+      const Vector a_centre = lanes.load(a.per_column + i);
+      const Vector b_centre = lanes.load(b.per_column + i);
+      Vector sum = hn::Zero(kTag);
+      for (int64_t row = begin; row < end; ++row) {
+        sum = hn::MulAdd(hn::Sub(lanes.load(a.rows + row * a.stride + i), a_centre),
+                         hn::Sub(lanes.load(b.rows + row * b.stride + i), b_centre), sum);
+      }
+      lanes.store(hn::Add(lanes.load(out + i), sum), out + i);
+    });
+  }
+}
+
+void small_product(const cpu::SmallProduct& product, const float* a, const float* b, float* out) {
+  const cpu::SmallProduct p = product;
+  for (int64_t row = 0; row < p.rows; row += 4) {
+    // Four rows share each load of `b`. Past the end, the last row is computed again.
+    const int64_t row1 = std::min(row + 1, p.rows - 1);
+    const int64_t row2 = std::min(row + 2, p.rows - 1);
+    const int64_t row3 = std::min(row + 3, p.rows - 1);
+    for_each_vector<float>(p.columns, [=](int64_t j, auto lanes) SCULL_INLINE_LAMBDA {
+      Vector sum0 = hn::Zero(kTag);
+      Vector sum1 = sum0;
+      Vector sum2 = sum0;
+      Vector sum3 = sum0;
+      for (int64_t k = 0; k < p.depth; ++k) {
+        const Vector right = lanes.load(b + k * p.columns + j);
+        const float* left = a + k * p.a_depth_step;
+        sum0 = hn::MulAdd(hn::Set(kTag, left[row * p.a_row_step]), right, sum0);
+        sum1 = hn::MulAdd(hn::Set(kTag, left[row1 * p.a_row_step]), right, sum1);
+        sum2 = hn::MulAdd(hn::Set(kTag, left[row2 * p.a_row_step]), right, sum2);
+        sum3 = hn::MulAdd(hn::Set(kTag, left[row3 * p.a_row_step]), right, sum3);
+      }
+      lanes.store(sum0, out + row * p.columns + j);
+      lanes.store(sum1, out + row1 * p.columns + j);
+      lanes.store(sum2, out + row2 * p.columns + j);
+      lanes.store(sum3, out + row3 * p.columns + j);
+    });
+  }
+}
+
+}  // namespace
+
+const cpu::LayerOps* layer_ops_table() {
+  static constexpr cpu::LayerOps kTable{
+      .tanh = hyperbolic_tangent,
+      .softmax = softmax,
+      .drop = drop,
+      .scale_columns = scale_columns,
+      .add_centred_products = add_centred_products,
+      .small_product = small_product,
+  };
+  return &kTable;
+}
+
+}  // namespace scull::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace scull {
+
+HWY_EXPORT(layer_ops_table);
+
+const cpu::LayerOps& cpu::layer_ops() {
+  static const LayerOps* const kChosen = HWY_DYNAMIC_DISPATCH(layer_ops_table)();
+  return *kChosen;
+}
+
+}  // namespace scull
+#endif

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+
+#include "scull/graph/ops/dropout.h"
+
+namespace scull::cpu {
+
+/// Rows that lie `stride` apart, with one number for each column.
+struct Columns {
+  const float* rows = nullptr;
+  int64_t stride = 0;
+  const float* per_column = nullptr;
+};
+
+/// `out = a * b`, where `b` is [depth, columns] and `out` is [rows, columns], both compact.
+struct SmallProduct {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t depth = 0;
+  /// How far apart the elements of `a` lie along its rows and along the depth.
+  int64_t a_row_step = 0;
+  int64_t a_depth_step = 0;
+};
+
+/// As `VectorOps`, for the layers of networks.
+struct LayerOps {
+  void (*tanh)(const float* x, int64_t count, float* out);
+  /// Of each row; its logarithm if asked.
+  void (*softmax)(const float* x, int64_t rows, int64_t width, bool logarithm, float* out);
+  void (*drop)(const ops::DropRule& rule, const float* x, const int32_t* keys, int64_t rows,
+               int64_t width, float* out);
+  /// `shift` plus each term's rows times its numbers. The second term may have no rows.
+  void (*scale_columns)(const float* shift, Columns first, Columns second, int64_t rows,
+                        int64_t width, float* out);
+  /// Adds to `out` the sum over the rows of the product of each term's rows less its numbers.
+  void (*add_centred_products)(Columns a, Columns b, int64_t rows, int64_t width, float* out);
+  /// For matrices so small that calling a library would cost more than multiplying them.
+  void (*small_product)(const SmallProduct& product, const float* a, const float* b, float* out);
+};
+
+const LayerOps& layer_ops();
+
+}  // namespace scull::cpu

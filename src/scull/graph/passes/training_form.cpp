@@ -1,0 +1,39 @@
+#include "scull/graph/passes/training_form.h"
+
+#include "scull/graph/ops/batch_norm.h"
+#include "scull/graph/ops/dropout.h"
+#include "scull/graph/ops/sources.h"
+#include "scull/graph/passes/rewrite.h"
+
+namespace scull {
+namespace {
+
+Value train_dropout(const Operands& in) {
+  const Value keys = ops::input(in.graph, kDropoutKeys, {{batch_dim(), 1}, Element::kIndex});
+  const bool follows_relu = in[0].node().is("relu");
+  return ops::drop(follows_relu ? in[0].input(0) : in[0], keys, in.attributes.real("rate"),
+                   static_cast<uint32_t>(in.attributes.integer("stream")), follows_relu);
+}
+
+Value train_batch_norm(const Operands& in) {
+  in.require(ops::is_bound(in[3].node()) && ops::is_bound(in[4].node()),
+             "the running statistics must be weights");
+  const ops::NormalizedBatch normalized =
+      ops::normalize_by_batch(in[0], in[1], in[2], in[3], in[4],
+                              {in.attributes.real("momentum"), in.attributes.real("epsilon")});
+  in.graph.set_output(next_value_name(in[3].attributes().text("name")), normalized.mean);
+  in.graph.set_output(next_value_name(in[4].attributes().text("name")), normalized.variance);
+  return normalized.result;
+}
+
+}  // namespace
+
+Graph training_form(const Graph& graph) {
+  return rewrite(graph, [](const Operands& in) {
+    if (in.op.name == "dropout") return train_dropout(in);
+    if (in.op.name == "batch_norm") return train_batch_norm(in);
+    return in.op.name == "shift_in_scoring" ? in[0] : Value();
+  });
+}
+
+}  // namespace scull

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "scull/graph/graph.h"
+
+namespace scull {
+
+/// The input that decides what dropout drops: an index of [batch, 1], which should be random.
+inline const std::string kDropoutKeys = "dropout_keys";
+
+inline std::string next_value_name(const std::string& state) { return "next:" + state; }
+
+/// Turns the scoring form of a graph into the one that trains: dropout drops, batch norm uses the
+/// batch's statistics, and shifts that are meant for scoring go. Adds the output
+/// `next_value_name(state)` for each running statistic.
+Graph training_form(const Graph& graph);
+
+}  // namespace scull

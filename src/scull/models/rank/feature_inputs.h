@@ -1,0 +1,51 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "scull/models/model.h"
+
+namespace scull::rank {
+
+/// A user's features as a network sees them. Each weight is named `role:name`, after a vocabulary
+/// or a feature, with `%`, `/`, `:` and control bytes in that name written as in a URL.
+class FeatureInputs {
+ public:
+  /// The model's schema must have features. `width` is that of a vocabulary without a `dim`.
+  FeatureInputs(Model& model, int64_t width);
+
+  /// One per feature, or one per position of a list that is not pooled.
+  int64_t field_count() const;
+
+  /// Each field's vectors: [batch, fields, per_field * width]. Other widths are projected, and a
+  /// number scales a learnt vector.
+  Value fields(int64_t per_field = 1);
+  /// The same for the features that have ids. Empty if there are none.
+  Value id_fields();
+
+  /// The ids' vectors at their own widths and the numbers as they are: [batch, n].
+  Value flat();
+  /// The same for some features, from tables that no other role reads.
+  Value flat(const std::string& role, const std::vector<Feature>& features);
+  /// The features without ids: [batch, n]. Empty if there are none.
+  Value numbers();
+
+  /// The sum of a weight per id and per number, for each output: [batch, outputs].
+  Value linear();
+
+ private:
+  /// [batch, fields of the feature, width].
+  Value look_up(const std::string& role, const Feature& feature, int64_t width);
+  Value field_vectors(const Feature& feature, int64_t per_field);
+  Value scaled_numbers(const std::string& role, const Feature& feature, int64_t width,
+                       Initializer initializer);
+  int64_t own_width(const Feature& feature) const;
+
+  Model& model_;
+  const FeatureSet& features_;
+  int64_t width_;
+  std::set<std::string> declared_;
+};
+
+}  // namespace scull::rank

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "scull/config/key.h"
+
+/// The keys that ranking models share.
+namespace scull::rank {
+
+inline constexpr std::string_view kSlots = "hyper_parameters.sparse_inputs_slots";
+inline constexpr std::string_view kNumbers = "hyper_parameters.dense_input_dim";
+inline constexpr std::string_view kRows = "hyper_parameters.sparse_feature_number";
+inline constexpr std::string_view kWidth = "hyper_parameters.sparse_feature_dim";
+inline constexpr std::string_view kTableDeviation = "hyper_parameters.table_init_deviation";
+inline constexpr std::string_view kHiddenSizes = "hyper_parameters.fc_sizes";
+inline constexpr std::string_view kDropout = "hyper_parameters.dropout";
+inline constexpr std::string_view kBatchNorm = "hyper_parameters.batch_norm";
+inline constexpr std::string_view kLossEpsilon = "hyper_parameters.loss_epsilon";
+
+Key size_key(std::string_view name, std::string_view fallback, double least, double most,
+             std::string_view help);
+Key flag_key(std::string_view name, std::string_view fallback, std::string_view help);
+/// A key for the widths of a network's layers.
+Key layer_sizes_key(std::string_view name, std::string_view fallback, std::string_view help);
+
+Key hidden_sizes_key(std::string_view fallback = "[512, 256, 128, 32]");
+Key table_deviation_key();
+/// For models whose numbers' weights start at 1. Criteo's numbers are not clipped, so single rows
+/// start with logits in the millions, and the exact cross-entropy would let them drown all others.
+Key loss_epsilon_key();
+
+/// The keys that size Criteo's slots and the tables, and then `own`, which replace their namesakes.
+std::vector<Key> keys_with(const std::vector<Key>& own);
+/// The same, with `kDropout` and `kBatchNorm`.
+std::vector<Key> network_keys_with(const std::vector<Key>& own);
+Key dropout_key();
+
+}  // namespace scull::rank

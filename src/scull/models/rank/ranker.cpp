@@ -1,0 +1,96 @@
+#include "scull/models/rank/ranker.h"
+
+#include <cmath>
+
+#include "scull/graph/ops/elementwise.h"
+#include "scull/graph/ops/layout.h"
+#include "scull/graph/ops/reduce.h"
+#include "scull/graph/ops/sources.h"
+#include "scull/nn/heads.h"
+
+namespace scull::rank {
+
+Ranker::Ranker(const Settings& settings, Model& model, const CriteoStyle& style)
+    : settings_(settings), model_(model), style_(style), width_(settings.integer(kWidth)) {
+  if (model.schema.features) {
+    features_.emplace(model, width_);
+  } else {
+    slots_ = declare_inputs(
+        model, criteo_slot_schema(settings.integer(kSlots) - 1, settings.integer(kRows),
+                                  settings.integer(kNumbers)));
+  }
+}
+
+int64_t Ranker::field_count() const {
+  return features_ ? features_->field_count() : slots_.ids.size(1) + slots_.numbers.size(1);
+}
+
+Initializer Ranker::small() const { return Initializer::truncated_normal(0.1 / std::sqrt(width_)); }
+
+Value Ranker::slot_table(const std::string& name, int64_t width) {
+  return nn::embedding({.name = "ids." + name,
+                        .shape = {settings_.integer(kRows), width},
+                        .initializer = style_.table.value_or(small()),
+                        .padding_id = style_.padding_id},
+                       slots_.ids);
+}
+
+Fields Ranker::fields(int64_t vectors_per_field) {
+  if (features_) return {features_->fields(vectors_per_field), features_->linear()};
+  const int64_t count = slots_.numbers.size(1);
+  const auto embed = [&](const std::string& name, int64_t width) {
+    const Value of_ids = slot_table(name, width);
+    const Value weights = ops::parameter(
+        model_.graph,
+        {.name = "numbers." + name,
+         .shape = {count, width},
+         .initializer = style_.numbers_start_at_one ? Initializer::constant(1) : small()});
+    return ops::concat({of_ids, ops::reshape(slots_.numbers, {batch_dim(), count, 1}) * weights},
+                       1);
+  };
+  return {embed("vectors", width_ * vectors_per_field), ops::sum_per_row(embed("linear", 1))};
+}
+
+Value Ranker::id_fields() {
+  return features_ ? features_->id_fields() : slot_table("vectors", width_);
+}
+
+Value Ranker::numbers() { return features_ ? features_->numbers() : slots_.numbers; }
+
+Value Ranker::flat() {
+  if (features_) return features_->flat();
+  return ops::concat({ops::flatten_rows(id_fields()), slots_.numbers}, 1);
+}
+
+nn::DenseStyle Ranker::dense_style(const nn::DenseStyle& for_criteo) const {
+  return features_ ? nn::kXavier : for_criteo;
+}
+
+nn::HiddenStyle Ranker::hidden_style(const nn::DenseStyle& for_criteo) const {
+  nn::HiddenStyle style{.dense = dense_style(for_criteo)};
+  if (settings_.has(kDropout)) style.dropout = settings_.real(kDropout);
+  if (settings_.has(kBatchNorm) && settings_.flag(kBatchNorm)) style.batch_norm.emplace();
+  return style;
+}
+
+void Ranker::finish(Value result, double criteo_epsilon) {
+  rank::finish(settings_, model_, result, criteo_epsilon);
+}
+
+void finish(const Settings& settings, Model& model, Value result, double criteo_epsilon) {
+  const Schema& schema = model.schema;
+  const Value label = field_input(model, schema.fields[kLabelField].name);
+  if (schema.features) {
+    nn::head(schema.label(), result, label,
+             schema.find_field(kWeightField) ? field_input(model, kWeightField) : Value());
+  } else {
+    nn::binary_head(result, label, criteo_epsilon);
+  }
+  if (!settings.has(kTableDeviation)) return;
+  for (Weight& weight : model.graph.weights()) {
+    if (weight.kind != Weight::Kind::kTable) continue;
+    weight.initializer = Initializer::normal(settings.real(kTableDeviation));
+  }
+}
+
+}  // namespace scull::rank

@@ -1,0 +1,59 @@
+#include "scull/nn/heads.h"
+
+#include <cmath>
+
+#include "scull/graph/ops/elementwise.h"
+#include "scull/graph/ops/reduce.h"
+#include "scull/graph/ops/softmax.h"
+
+namespace scull::nn {
+namespace {
+
+void multiclass_head(Value logits, Value label) {
+  Graph& graph = logits.graph();
+  graph.set_output("score", ops::softmax(logits));
+  const Value chosen = ops::one_hot(label, logits.size(1));
+  const Value loss = -1.0 * ops::sum_per_row(chosen * ops::log_softmax(logits));
+  graph.set_output("loss", loss);
+  graph.set_output("objective", loss);
+}
+
+void regression_head(const Label& task, Value prediction, Value label) {
+  Graph& graph = prediction.graph();
+  const double deviation = task.deviation > 0 ? task.deviation : 1;
+  graph.set_output("score", deviation * prediction + task.mean);
+  const Value error = prediction - (1 / deviation) * (label + -task.mean);
+  const Value in_units = deviation * error;
+  graph.set_output("loss", in_units * in_units);
+  graph.set_output("objective", error * error);
+}
+
+}  // namespace
+
+void binary_head(Value logit, Value label, double epsilon) {
+  Graph& graph = logit.graph();
+  graph.set_output("score", ops::sigmoid(logit));
+  const Value loss = ops::logistic_loss(logit, label);
+  graph.set_output("loss", loss);
+  // -ln(exp(-loss) + epsilon), in a form that holds for any logit.
+  const double cap = -std::log(epsilon);
+  graph.set_output("objective",
+                   epsilon == 0 ? loss : -1.0 * ops::softplus(-1.0 * loss + cap) + cap);
+}
+
+void head(const Label& task, Value result, Value label, Value weight) {
+  if (task.task == Task::kMulticlass) {
+    multiclass_head(result, label);
+  } else if (task.task == Task::kRegression) {
+    regression_head(task, result, label);
+  } else if (task.negative_sampling < 1) {
+    // Keeping a share r of the negatives divided the odds by r.
+    binary_head(ops::shift_in_scoring(result, std::log(task.negative_sampling)), label);
+  } else {
+    binary_head(result, label);
+  }
+  Graph& graph = result.graph();
+  if (weight) graph.set_output("objective", Value(graph, graph.output("objective")) * weight);
+}
+
+}  // namespace scull::nn
