@@ -60,7 +60,8 @@ TEST(Loader, IgnoresHowTheFileWasSaved) {
   unfinished.pop_back();
   for (const std::string& text :
        {"\xEF\xBB\xBF" + numbered_rows(0, 20), numbered_rows(0, 20, "\r\n"), unfinished,
-        "\n\n" + numbered_rows(0, 20, "  \n \t\r\n"), gzip("\xEF\xBB\xBF" + unfinished)}) {
+        numbered_rows(0, 20, "\r"), "\n\n" + numbered_rows(0, 20, "  \n \t\r\n"),
+        gzip("\xEF\xBB\xBF" + unfinished)}) {
     EXPECT_EQ(Reading().of(text), expected_rows(20));
   }
 }
@@ -129,8 +130,7 @@ TEST(Loader, NeverTakesACutArchiveForAShortOne) {
 
 TEST(Loader, SaysWhatAForeignFileIs) {
   EXPECT_THAT([] { Reading().of("\xFF\xFEx"); }, refuses("data/a:1: ", "UTF-16"));
-  EXPECT_THAT([] { Reading().of(numbered_rows(0, 3, "\r")); },
-              refuses("data/a:1: ", "return alone"));
+
   EXPECT_THAT([] { Reading().of("PAR1abcd"); }, refuses("data/a:1: ", "Parquet"));
   Reading reading;
   reading.files.make_folder("data");

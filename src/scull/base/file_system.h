@@ -37,6 +37,8 @@ struct FileInfo {
   enum class Kind : uint8_t { kFile, kFolder, kStream };  // A stream is a pipe or a device.
   Kind kind = Kind::kFile;
   int64_t size = 0;
+  /// When it last changed, in nanoseconds, by a clock that programs cannot set back; or 0.
+  int64_t changed = 0;
 };
 
 /// The one way to data and saved models, so that tests can make any operation fail. Failures throw

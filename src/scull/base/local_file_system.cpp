@@ -116,7 +116,10 @@ class LocalFileSystem final : public FileSystem {
       if (errno == ENOENT || errno == ENOTDIR) return std::nullopt;
       fail_on("look at", path);
     }
-    if (S_ISREG(status.st_mode)) return FileInfo{FileInfo::Kind::kFile, status.st_size};
+    if (S_ISREG(status.st_mode)) {
+      return FileInfo{FileInfo::Kind::kFile, status.st_size,
+                      status.st_ctim.tv_sec * 1'000'000'000 + status.st_ctim.tv_nsec};
+    }
     return FileInfo{S_ISDIR(status.st_mode) ? FileInfo::Kind::kFolder : FileInfo::Kind::kStream};
   }
 

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <ctime>
 #include <mutex>
+#include <set>
 #include <string>
 
 namespace scull::log {
@@ -34,6 +35,15 @@ void write(std::string_view level, std::string_view message) {
   const std::lock_guard lock(mutex);
   put(fmt::format("{}{} - {} - {}\n{}", status_line.empty() ? "" : kEraseLine, timestamp(), level,
                   message, status_line));
+}
+
+void warn_once(const std::string& message) {
+  static std::set<std::string> given;
+  {
+    const std::lock_guard lock(mutex);
+    if (!given.insert(message).second) return;
+  }
+  write("WARNING", message);
 }
 
 int terminal_columns() {

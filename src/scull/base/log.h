@@ -11,6 +11,9 @@ namespace scull::log {
 /// Writes `<date> <time> - <level> - <message>`, the form that PaddleRec's scripts parse.
 void write(std::string_view level, std::string_view message);
 
+/// A warning, unless the same one has been given: each pass over some data finds the same faults.
+void warn_once(const std::string& message);
+
 /// The terminal's width, or 0 when standard error is not a terminal.
 int terminal_columns();
 

@@ -4,6 +4,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cctype>
 #include <charconv>
 #include <cmath>
@@ -17,6 +19,28 @@ std::string_view without_plus(std::string_view text) {
 }
 
 }  // namespace
+
+size_t printable_size(std::string_view text) {
+  const auto lead = static_cast<uint8_t>(text[0]);
+  if (lead < 0x80) return lead >= 0x20 && lead < 0x7f ? 1 : 0;
+  const auto size = static_cast<size_t>(std::countl_one(lead));
+  if (size < 2 || size > 4 || size > text.size()) return 0;
+  uint32_t code = lead & (0x7f >> size);
+  for (const char c : text.substr(1, size - 1)) {
+    if ((c & 0xc0) != 0x80) return 0;
+    code = code << 6 | (c & 0x3f);
+  }
+  constexpr std::array<uint32_t, 5> kLeast{0, 0, 0xa1, 0x800, 0x10000};
+  const auto within = [code](uint32_t first, uint32_t last) {
+    return code >= first && code <= last;
+  };
+  // Spaces, marks of direction and the like cannot be seen, or disturb what stands around them.
+  const bool is_hidden =
+      within(0x2000, 0x200f) || within(0x2028, 0x202f) || within(0x2060, 0x206f) || code == 0xfeff;
+  const bool is_character = code >= kLeast[size] && code <= 0x10ffff && !within(0xd800, 0xdfff) &&
+                            !within(0xfffe, 0xffff);
+  return is_character && !is_hidden ? size : 0;
+}
 
 std::string_view trim(std::string_view text) {
   const auto blank = [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; };
@@ -53,11 +77,13 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 std::string quote(std::string_view text) {
   constexpr size_t kLongest = 60;
   std::string quoted = "'";
-  for (const char c : text.substr(0, kLongest)) {
-    const auto byte = static_cast<unsigned char>(c);
-    quoted += byte < 0x20 || byte >= 0x7f ? fmt::format("\\x{:02x}", byte) : std::string(1, c);
+  for (size_t shown = 0; !text.empty() && shown < kLongest; ++shown) {
+    const size_t size = printable_size(text);
+    quoted += size == 0 ? fmt::format("\\x{:02x}", static_cast<uint8_t>(text[0]))
+                        : std::string(text.substr(0, size));
+    text.remove_prefix(std::max<size_t>(size, 1));
   }
-  return quoted + (text.size() > kLongest ? "...'" : "'");
+  return quoted + (text.empty() ? "'" : "...'");
 }
 
 bool one_slip_apart(std::string_view first, std::string_view second) {

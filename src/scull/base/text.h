@@ -16,6 +16,10 @@ std::string to_lower(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
 
+/// The bytes of the first character of a text that is not empty, or 0 unless that is valid UTF-8
+/// and can be seen.
+size_t printable_size(std::string_view text);
+
 /// A user's text, made safe for a message: in quotes, shortened, with control bytes escaped.
 std::string quote(std::string_view text);
 

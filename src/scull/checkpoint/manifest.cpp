@@ -4,14 +4,15 @@
 #include <nlohmann/json.hpp>
 
 #include "scull/base/hash.h"
+#include "scull/checkpoint/features_json.h"
 #include "scull/checkpoint/model_json.h"
 
 namespace scull {
 
 // Each member's name is its key in the file, so renaming one changes the format.
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReaderSpec, format, hash, hash_buckets)
+
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileFingerprint, name, size, checksum)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DataPosition, file, line, rows_rejected)
+
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrainingProgress, epochs_done, steps, rows, epoch_steps,
                                    position)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PartChecksums, file_bytes, header, tensors)

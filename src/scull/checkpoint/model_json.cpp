@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "scull/base/text.h"
+#include "scull/checkpoint/features_json.h"
 #include "scull/graph/op.h"
 
 namespace scull {
@@ -37,6 +38,8 @@ Enum from_name(const std::array<const char*, kCount>& names, const std::string& 
 }
 
 json schema_to_json(const Schema& schema) {
+  // Fields and slots follow from features.
+  if (schema.features) return {{"features", *schema.features}};
   json saved{{"fields", json::array()}, {"slots", json::array()}};
   for (const Field& field : schema.fields) {
     saved["fields"].push_back({{"name", field.name},
@@ -54,6 +57,7 @@ json schema_to_json(const Schema& schema) {
 }
 
 Schema schema_from_json(const json& saved) {
+  if (saved.contains("features")) return schema_of(saved["features"].get<FeatureSet>());
   Schema schema;
   for (const json& field : saved.at("fields")) {
     schema.fields.push_back({field.at("name"),

@@ -44,6 +44,7 @@ void Settings::assign(Entry& target, const ConfigNode& node) {
   if (key.role == Key::Role::kNoEffect) without_effect_.emplace_back(key.name);
   target.value = std::move(value);
   target.origin = node.origin;
+  if (key.type == Key::Type::kAny) target.node = node;
 }
 
 void Settings::note_unknown(const ConfigNode& node) {
@@ -78,6 +79,10 @@ const Settings::Entry& Settings::entry(std::string_view name) const {
 
 bool Settings::has(std::string_view name) const {
   return !std::holds_alternative<std::monostate>(entry(name).value);
+}
+
+const ConfigNode* Settings::node(std::string_view name) const {
+  return has(name) && entry(name).value != Setting(false) ? &entry(name).node : nullptr;
 }
 
 std::string Settings::where(std::string_view name) const {

@@ -39,6 +39,9 @@ class Settings {
     return get<std::vector<std::string>>(name);
   }
 
+  /// For a key that takes anything: the value as it was written. Null if it is absent or off.
+  const ConfigNode* node(std::string_view name) const;
+
   /// Every key of that role with its value as text.
   std::map<std::string, std::string> resolved(Key::Role role) const;
 
@@ -50,6 +53,7 @@ class Settings {
     Key key;
     Setting value;
     std::string origin;
+    ConfigNode node;
   };
 
   const Entry& entry(std::string_view name) const;

@@ -12,6 +12,17 @@ void copy_rows(const std::vector<T>& from, Range range, int64_t width, std::vect
               to.begin() + to_row * width);
 }
 
+template <typename T>
+void gather_rows(const std::vector<T>& from, std::span<const int32_t> chosen, int64_t width,
+                 std::vector<T>& to, int64_t to_row) {
+  T* out = to.data() + to_row * width;
+  if (width == 1) {
+    for (const int32_t row : chosen) *out++ = from[row];
+    return;
+  }
+  for (const int32_t row : chosen) out = std::copy_n(from.data() + row * width, width, out);
+}
+
 }  // namespace
 
 Batch::Batch(const Schema& schema, int64_t kept_per_row) : kept_width(kept_per_row) {
@@ -30,6 +41,19 @@ void Batch::grow(int64_t count) {
     }
   }
   kept.resize(capacity_ * kept_width);
+}
+
+void Batch::copy_after_end(const Batch& other, std::span<const int32_t> chosen, Share share) {
+  const Range ours = share.of(std::ssize(columns));
+  for (int64_t field = ours.begin; field < ours.end; ++field) {
+    Column& column = columns[field];
+    if (column.holds_ids) {
+      gather_rows(other.columns[field].ids, chosen, column.width, column.ids, rows);
+    } else {
+      gather_rows(other.columns[field].numbers, chosen, column.width, column.numbers, rows);
+    }
+  }
+  if (share.index == 0 && kept_width > 0) gather_rows(other.kept, chosen, kept_width, kept, rows);
 }
 
 void Batch::append(const Batch& other, Range range) {

@@ -36,6 +36,8 @@ struct Batch {
     if (count > capacity_) grow(count);
   }
   void append(const Batch& other, Range range);
+  /// Copies a share of the columns of the `chosen` rows to the room after the last row.
+  void copy_after_end(const Batch& other, std::span<const int32_t> chosen, Share share);
 
   std::span<const float> labels() const {
     return {columns[kLabelField].numbers.data(), static_cast<size_t>(rows)};

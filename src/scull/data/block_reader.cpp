@@ -4,40 +4,49 @@
 #include <utility>
 
 #include "scull/base/text.h"
+#include "scull/data/delimited.h"
 
 namespace scull {
+namespace {
 
-BlockReader::BlockReader(FileSystem& file_system, std::vector<DataFile> files, size_t first_file,
-                         int64_t skipped_lines)
+constexpr size_t kBeyondAnyLine = kLongestLine + kUtf8Bom.size() + 2;
+
+/// The first whole lines: a quarter of a megabyte, or more if it takes that to get two.
+std::string head_of(TextStream& stream) {
+  size_t size = 256 << 10;
+  if (std::ranges::count(trim(stream.peek(size).substr(0, size)), '\n') < 2) {
+    size = 2 * kBeyondAnyLine;
+  }
+  const std::string_view text = stream.peek(size).substr(0, size);
+  if (text.size() < size && stream.damage().empty()) return std::string(text) + '\n';
+  return std::string(text.substr(0, text.rfind('\n') + 1));
+}
+
+}  // namespace
+
+BlockReader::BlockReader(FileSystem& file_system, std::vector<DataFile> files, Options options)
     : file_system_(file_system),
       files_(std::move(files)),
-      file_(first_file),
-      lines_to_skip_(skipped_lines) {
-  for (size_t file = 0; file < std::min(first_file, files_.size()); ++file) {
+      options_(std::move(options)),
+      file_(options_.first_file),
+      lines_to_skip_(options_.skipped_lines) {
+  for (size_t file = 0; file < std::min(file_, files_.size()); ++file) {
     earlier_bytes_ += files_[file].info.size;
   }
 }
 
 bool BlockReader::next(TextBlock& block) {
+  block.skipped_lines = 0;
   while (file_ < files_.size()) {
     if (!stream_) {
-      stream_ = std::make_unique<ByteStream>(file_system_, files_[file_].path);
-      first_line_.reset();
-      at_start_ = true;
-      at_end_ = in_overlong_line_ = false;
+      open_file();
+      block.skipped_lines = 0;
     }
     block.file = file_;
+    block.layout = layout_;
     block.disk_bytes.begin = earlier_bytes_ + stream_->file_position();
-    read_lines(block);
+    read_records(block);
     block.disk_bytes.end = earlier_bytes_ + stream_->file_position();
-    block.damage = at_end_ ? stream_->damage() : "";
-    if (std::exchange(at_start_, false)) check_start(block);
-    for (std::string_view rest = block.text; !first_line_ && !rest.empty();) {
-      const std::string_view line = rest.substr(0, rest.find('\n'));
-      if (!trim(line).empty()) first_line_ = std::make_shared<const std::string>(line);
-      rest.remove_prefix(line.size() + 1);
-    }
-    block.first_line = first_line_;
     skip_lines(block);
     if (at_end_) {
       stream_.reset();
@@ -49,18 +58,39 @@ bool BlockReader::next(TextBlock& block) {
   return false;
 }
 
-void BlockReader::read_lines(TextBlock& block) {
-  constexpr size_t kReadBytes = 256 << 10;
-  constexpr size_t kBeyondAnyLine = kLongestLine + kUtf8Bom.size() + 2;
-  size_t size = unfinished_line_.size();
-  block.storage.resize(std::max(block.storage.size(), size + kReadBytes + kLinePadding + 1));
+void BlockReader::open_file() {
+  const std::string& path = files_[file_].path;
+  stream_ = std::make_unique<TextStream>(file_system_, path, options_.text);
+  unfinished_record_.clear();
+  at_end_ = in_overlong_line_ = false;
+
+  std::string padded = head_of(*stream_);
+  padded.append(kLinePadding, '\0');
+  const std::string_view head(padded.data(), padded.size() - kLinePadding);
+  auto layout = std::make_shared<FileLayout>();
+  for (std::string_view rest = head; layout->first_line.empty() && !rest.empty();) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    if (!trim(line).empty()) layout->first_line = line;
+    rest.remove_prefix(line.size() + 1);
+  }
+  if (options_.survey && !layout->first_line.empty()) options_.survey(path, head, *layout);
+  lines_to_skip_ = std::max(lines_to_skip_, layout->header_lines);
+  layout_ = std::move(layout);
+}
+
+void BlockReader::read_records(TextBlock& block) {
+  size_t size = unfinished_record_.size();
+  // A long record doubles the reading, so that it is not scanned over and over.
+  const size_t wanted = std::max(options_.block_bytes, std::min<size_t>(size, 256 << 10));
+  block.storage.resize(std::max(block.storage.size(), size + wanted + kLinePadding + 1));
   char* data = block.storage.data();
-  std::ranges::copy(unfinished_line_, data);
-  const size_t count = stream_->read({data + size, kReadBytes});
+  std::ranges::copy(unfinished_record_, data);
+  const size_t count = stream_->read({data + size, wanted});
   size += count;
   at_end_ = count == 0;
+  block.damage = at_end_ ? stream_->damage() : "";
   // What damage cut off is half a line, and no row.
-  if (at_end_ && size > 0 && stream_->damage().empty()) data[size++] = '\n';
+  if (at_end_ && size > 0 && block.damage.empty()) data[size++] = '\n';
 
   std::string_view text(data, size);
   if (in_overlong_line_) {
@@ -68,38 +98,30 @@ void BlockReader::read_lines(TextBlock& block) {
     in_overlong_line_ = newline == std::string_view::npos;
     text.remove_prefix(in_overlong_line_ ? text.size() : newline + 1);
   }
-  block.text = text.substr(0, text.rfind('\n') + 1);  // Empty if there is no newline.
-  unfinished_line_ = at_end_ ? "" : text.substr(block.text.size());
-  block.is_overlong_line = unfinished_line_.size() > kBeyondAnyLine;
-  if (block.is_overlong_line) {
-    unfinished_line_.clear();
-    in_overlong_line_ = true;
-  }
-}
+  block.text = text.substr(0, whole_records_size(text, layout_->delimiting));
+  unfinished_record_ = text.substr(block.text.size());
+  block.is_overlong_line = false;
+  const bool is_overlong = unfinished_record_.size() > kBeyondAnyLine;
+  if (!block.damage.empty() || (!at_end_ && !is_overlong)) return;
 
-void BlockReader::check_start(TextBlock& block) {
-  const std::string_view start = block.text.empty() ? unfinished_line_ : block.text;
-  const bool is_wide = start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF");
-  const bool has_bare_returns = trim(start).find('\n') == std::string_view::npos &&
-                                trim(start).find('\r') != std::string_view::npos;
-  if (is_wide || has_bare_returns) {
-    block.damage = is_wide ? "this file is in UTF-16 or UTF-32. Save it as UTF-8"
-                           : "its lines end with a carriage return alone. Save it with LF or CRLF";
-    block.text = {};
-    unfinished_line_.clear();
+  if (unfinished_record_.find('\n') != std::string::npos) {
+    block.damage =
+        "a quote opens in this row and is never closed. If quotes are plain text in this file, set "
+        "data.quotes: false";
     at_end_ = true;
-  } else if (block.text.starts_with(kUtf8Bom)) {
-    block.text.remove_prefix(kUtf8Bom.size());
-  } else if (start.starts_with(kUtf8Bom)) {
-    unfinished_line_.erase(0, kUtf8Bom.size());
+  } else if (is_overlong) {
+    block.is_overlong_line = in_overlong_line_ = true;
+    unfinished_record_.clear();
   }
 }
 
 void BlockReader::skip_lines(TextBlock& block) {
+  const int64_t before = lines_to_skip_;
   if (lines_to_skip_ > 0 && std::exchange(block.is_overlong_line, false)) --lines_to_skip_;
   for (; lines_to_skip_ > 0 && !block.text.empty(); --lines_to_skip_) {
     block.text.remove_prefix(block.text.find('\n') + 1);
   }
+  block.skipped_lines += before - lines_to_skip_;
 }
 
 }  // namespace scull

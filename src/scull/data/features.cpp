@@ -1,11 +1,30 @@
 #include "scull/data/features.h"
 
 #include <algorithm>
+#include <set>
 
 #include "scull/base/error.h"
 #include "scull/base/text.h"
 
 namespace scull {
+
+void FeatureSet::check() const {
+  for (const Vocabulary& vocabulary : vocabularies) {
+    if (vocabulary.size >= std::ssize(vocabulary.keys)) continue;
+    fail("the table {} has more ids than rows", quote(vocabulary.name));
+  }
+  std::set<std::string_view> names;
+  for (const Feature& feature : features) {
+    const bool has_items = feature.is_list() || feature.type == Feature::Type::kVector;
+    const bool is_sound =
+        names.insert(feature.name).second && feature.width >= 1 &&
+        feature.width <= (has_items ? kWidestFeature : 1) &&
+        !(has_items && feature.separator.empty()) &&
+        (feature.scalings.empty() || std::ssize(feature.scalings) == feature.width) &&
+        (feature.buckets == 0 || std::ssize(feature.boundaries) < vocabulary_of(feature).size);
+    if (!is_sound) fail("the feature {} contradicts itself", quote(feature.name));
+  }
+}
 
 const Vocabulary& FeatureSet::vocabulary_of(const Feature& feature) const {
   const auto found = std::ranges::find(vocabularies, feature.vocabulary, &Vocabulary::name);

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "scull/graph/weights.h"
@@ -9,7 +12,16 @@
 /// What a user's columns mean, with the statistics that were fitted to the training rows.
 namespace scull {
 
+/// The longest list or vector that a model takes in.
+inline constexpr int64_t kWidestFeature = 4096;
+
 enum class Task : uint8_t { kBinary, kMulticlass, kRegression };
+
+// As configs and saved models spell them, in the order of their enumerations.
+inline constexpr std::array<std::string_view, 3> kTaskNames{"binary", "multiclass", "regression"};
+inline constexpr std::array<std::string_view, 6> kFeatureTypeNames{"id",     "ids",    "sequence",
+                                                                   "number", "vector", "cross"};
+inline constexpr std::array<std::string_view, 3> kPoolingNames{"mean", "sum", "none"};
 
 /// A row's label is a probability, the position of a class, or a number in its own units.
 struct Label {
@@ -28,6 +40,8 @@ struct Label {
   /// The columns that hold each row's weight and time; empty for none.
   std::string weight_column;
   std::string time_column;
+  /// With a time: the earliest that is validated on instead of trained on. Fitted unless given.
+  std::optional<double> held_out_from;
   /// The share of the rows with label 0 that training sees.
   double negative_sampling = 1;
 
@@ -87,6 +101,8 @@ struct Feature {
 
   /// The values per row: a list's length with padding, or a vector's size. 0 until it is fitted.
   int64_t width = 1;
+  /// Whether the config asked for lists to be cut to `width`.
+  bool has_max_len = false;
   /// Between the items of a list or vector.
   std::string separator;
   /// Whether a list's items are `id:weight`.
@@ -120,6 +136,11 @@ struct FeatureSet {
   Label label;
   std::vector<Feature> features;
   std::vector<Vocabulary> vocabularies;
+  /// Fitted: how many columns the training files have, if they have numbers instead of names.
+  int64_t numbered_columns = 0;
+
+  /// Throws an `InputError` unless an encoder can work with them.
+  void check() const;
 
   /// Throws an `InputError` if there is none.
   const Vocabulary& vocabulary_of(const Feature& feature) const;

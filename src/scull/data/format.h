@@ -8,17 +8,14 @@
 
 #include "scull/base/registry.h"
 #include "scull/data/batch.h"
+#include "scull/data/file_layout.h"
+#include "scull/data/reader_spec.h"
 
 namespace scull {
 
-/// How text becomes rows. A saved model remembers it.
-struct ReaderSpec {
-  /// The name of a `Format`.
-  std::string format = "slot";
-  /// For formats that hash their tokens: `xxh32` or `python2`.
-  std::string hash = "xxh32";
-  int64_t hash_buckets = 1000001;
-};
+inline constexpr size_t kLongestLine = 1 << 20;
+/// Parsers may read this far past the end of a line.
+inline constexpr size_t kLinePadding = 32;
 
 /// A fault in one line. The message names the slot; the loader adds the file and the line.
 class BadRow : public std::runtime_error {
@@ -33,6 +30,12 @@ class RowParser {
 
   /// Says which file the next lines come from, by its first line that is not blank.
   virtual void enter_file(std::string_view /*first_line*/) {}
+  /// The same, for a format that needs more. The layout stays valid until the next call.
+  virtual void enter_layout(const FileLayout& layout) { enter_file(layout.first_line); }
+
+  /// Called with each line before `parse`. False for one that is neither a row nor a fault, such as
+  /// a comment. It may throw `BadRow`.
+  virtual bool holds_row(std::string_view /*line*/) { return true; }
 
   /// Whether a line of nothing but blanks and tabs is a row all the same.
   virtual bool is_row_of_empty_cells(std::string_view /*line*/) const { return false; }

@@ -18,6 +18,20 @@ std::vector<Field> label_ids_numbers(int64_t ids, uint64_t id_count, int64_t num
 
 }  // namespace
 
+const FeatureSet& Schema::feature_set() const {
+  SCULL_ASSERT(features.has_value());
+  return *features;
+}
+
+int64_t Schema::row_bytes() const {
+  int64_t bytes = 0;
+  for (const Field& field : fields) {
+    bytes += field.width * static_cast<int64_t>(field.kind == Field::Kind::kIds ? sizeof(uint64_t)
+                                                                                : sizeof(float));
+  }
+  return bytes;
+}
+
 const Label& Schema::label() const {
   static const Label kClick;
   return features ? features->label : kClick;

@@ -39,6 +39,10 @@ struct Schema {
   /// Set where the rows are encoded from a user's columns.
   std::optional<FeatureSet> features;
 
+  /// The schema must have features.
+  const FeatureSet& feature_set() const;
+  /// What one encoded row takes.
+  int64_t row_bytes() const;
   /// Without features, that of a click model.
   const Label& label() const;
   /// The numbers that a row is scored with: one, or one per class.

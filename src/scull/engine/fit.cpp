@@ -1,23 +1,301 @@
 #include "scull/engine/fit.h"
 
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "scull/base/hash.h"
+#include "scull/base/log.h"
+#include "scull/base/text.h"
+#include "scull/checkpoint/features_json.h"
+#include "scull/data/encoder.h"
+#include "scull/data/first_look.h"
+#include "scull/data/statistics.h"
+
 namespace scull {
+namespace {
 
-Model fit_model(Context& /*context*/, const TrainJob& job, const Model* /*earlier*/) {
-  return job.model;
-}
+using Type = Feature::Type;
 
-LoaderOptions training_rows(FileSystem& file_system, const TrainJob& job, const Model& model,
-                            int64_t /*epoch*/) {
-  return {.files = find_data_files(file_system, job.data.path),
-          .schema = model.schema,
+LoaderOptions rows_of(FileSystem& file_system, const TrainJob& job, const Schema& schema,
+                      const std::string& path) {
+  return {.files = find_data_files(file_system, path),
+          .schema = schema,
           .reader = job.data.reader.applied_to({}),
           .batch_size = job.data.batch_size,
           .max_bad_rows = job.data.max_bad_rows};
 }
 
+LoaderOptions training_files(FileSystem& file_system, const TrainJob& job, const Schema& schema) {
+  LoaderOptions options = rows_of(file_system, job, schema, job.data.path);
+  options.is_training_data = true;
+  options.hold_out = {job.validation_data.fraction, schema.label().held_out_from};
+  return options;
+}
+
+void use_cache(const TrainJob& job, LoaderOptions& options) {
+  if (job.cache_folder.empty()) return;
+  nlohmann::json encoding{{"reader", options.reader}};
+  if (options.schema.features) encoding["features"] = *options.schema.features;
+  for (const Field& field : options.schema.fields) {
+    encoding["fields"].push_back({field.name, field.width, field.id_count});
+  }
+  for (const Slot& slot : options.schema.slots) encoding["slots"].push_back(slot.name);
+  const std::vector<uint8_t> bytes = nlohmann::json::to_cbor(encoding);
+  options.cache = {job.cache_folder,
+                   Checksum::of({reinterpret_cast<const char*>(bytes.data()), bytes.size()})};
+}
+
+/// Fits in up to two passes. The first finds what decides which rows are good and which are held
+/// out. The second sees only the rows that training will.
+class Fitter {
+ public:
+  Fitter(Context& context, const TrainJob& job)
+      : context_(context), job_(job), set_(job.model.schema.feature_set()), label_(set_.label) {}
+
+  FeatureSet fit(const FeatureSet* earlier) && {
+    if (earlier != nullptr) adopt_from(*earlier);
+    count_numbered_columns();
+    fit_shapes();
+    if (earlier != nullptr) adopt_classes_from(earlier->label);
+    fit_statistics();
+    return std::move(set_);
+  }
+
+ private:
+  void adopt_from(const FeatureSet& earlier) {
+    for (Feature& feature : set_.features) {
+      const auto old = std::ranges::find(earlier.features, feature.name, &Feature::name);
+      if (old == earlier.features.end() || old->type != feature.type ||
+          old->log1p != feature.log1p || old->standardise != feature.standardise ||
+          old->buckets != feature.buckets) {
+        continue;
+      }
+      const bool shapes_weights = !feature.is_list() || feature.pooling == Feature::Pooling::kNone;
+      if (feature.width == 0 && shapes_weights) feature.width = old->width;
+      if (feature.width != old->width) continue;
+      feature.scalings = old->scalings;
+      feature.boundaries = old->boundaries;
+    }
+    has_label_scale_ = label_.task == earlier.label.task && label_.column == earlier.label.column;
+    if (!has_label_scale_) return;
+    label_.mean = earlier.label.mean;
+    label_.deviation = earlier.label.deviation;
+  }
+
+  void adopt_classes_from(const Label& earlier) {
+    const auto was_known = [&](const std::string& name) {
+      return std::ranges::count(earlier.classes, plain_class(name),
+                                [](const std::string& old) { return plain_class(old); }) > 0;
+    };
+    if (label_.task == Task::kMulticlass && job_.model.schema.label().classes.empty() &&
+        std::ranges::all_of(label_.classes, was_known)) {
+      label_.classes = earlier.classes;
+    }
+  }
+
+  /// A file to be scored may lack the label, which only the number of its columns then shows.
+  void count_numbered_columns() {
+    const ReaderSpec reader = job_.data.reader.applied_to({});
+    if (reader.format != "csv" || reader.columns.names) return;
+    const Encoder encoder(job_.model.schema, reader.columns, Encoder::Purpose::kTraining);
+    const ColumnRequest request{encoder.columns(), reader.columns};
+    const FileLayout layout =
+        first_layout(context_.file_system, find_data_files(context_.file_system, job_.data.path),
+                     column_format(reader.format), request);
+    if (layout.columns.back() == std::to_string(layout.columns.size())) {
+      set_.numbered_columns = std::ssize(layout.columns);
+    }
+  }
+
+  LoaderOptions raw_rows() const {
+    constexpr int64_t kBatchRows = 1024;
+    LoaderOptions options =
+        training_files(context_.file_system, job_, with_raw_fields(schema_of(set_)));
+    options.batch_size = kBatchRows;
+    return options;
+  }
+
+  void read(const LoaderOptions& options, const std::function<void(const Batch&)>& use) const {
+    Loader loader(context_.file_system, context_.team, options);
+    Batch batch = loader.make_batch();
+    if (!loader.next(batch)) fail("{}: there is no row to train on", job_.data.path);
+    do {
+      use(batch);
+    } while (loader.next(batch));
+  }
+
+  static std::span<const float> raw_values(const Schema& schema, const Batch& batch,
+                                           const Feature& feature) {
+    const Column& column = batch.columns[schema.field_index(raw_field(feature))];
+    return std::span(column.numbers).first(batch.rows * column.width);
+  }
+
+  void fit_shapes() {
+    const bool needs_classes = label_.task == Task::kMulticlass && label_.classes.empty();
+    const bool needs_cut = !label_.time_column.empty() && !label_.held_out_from;
+    std::map<Feature*, int64_t> sizes;
+    for (Feature& feature : set_.features) {
+      if (feature.type == Type::kVector && feature.width == 0) sizes[&feature] = 0;
+    }
+    if (!needs_classes && !needs_cut && sizes.empty()) return;
+
+    LoaderOptions options = raw_rows();
+    options.hold_out = {};
+    if (needs_classes) options.keep = {label_.column};
+    std::map<std::string, std::string> classes;
+    Reservoir<uint64_t> times;
+    read(options, [&](const Batch& batch) {
+      for (int64_t row = 0; row < batch.rows; ++row) {
+        if (needs_classes) add_class(batch.kept[row], classes);
+        if (needs_cut) times.add(batch.columns[options.schema.field_index(kTimeField)].ids[row]);
+      }
+      for (auto& [feature, size] : sizes) {
+        for (const float length : raw_values(options.schema, batch, *feature)) {
+          if (size == 0) size = static_cast<int64_t>(length);
+        }
+      }
+    });
+    for (const auto& [feature, size] : sizes) set_width(*feature, size, "size");
+    if (needs_classes) set_classes(classes);
+    if (needs_cut) set_cut(times.values());
+  }
+
+  void add_class(const std::string& text, std::map<std::string, std::string>& classes) const {
+    classes.try_emplace(plain_class(text), plain_id(text));
+    if (classes.size() <= kMostClasses) return;
+    fail(
+        "the label {} has more than the limit of {} classes. If it is a number, set data.task: "
+        "regression",
+        quote(label_.column), kMostClasses);
+  }
+
+  void set_classes(const std::map<std::string, std::string>& classes) {
+    for (const auto& entry : classes) label_.classes.push_back(entry.second);
+    std::ranges::stable_sort(label_.classes, {}, [](const std::string& name) {
+      const double number = parse_real(name).value_or(INFINITY);
+      return std::isnan(number) ? INFINITY : number;
+    });
+    if (classes.size() > 1) return;
+    fail("every row has the label {}, so there is nothing to learn", quote(label_.classes[0]));
+  }
+
+  void set_cut(std::vector<uint64_t> times) {
+    std::ranges::sort(times);
+    const double kept = 1 - job_.validation_data.fraction;
+    const auto position =
+        static_cast<size_t>(std::llround(kept * static_cast<double>(times.size())));
+    // The earliest time is always trained on.
+    const auto cut = std::max(times.begin() + std::min(position, times.size() - 1),
+                              std::ranges::upper_bound(times, times[0]));
+    if (cut == times.end()) {
+      fail("every row has the same time in {}, so none is later. Remove runner.valid_time_column",
+           quote(label_.time_column));
+    }
+    label_.held_out_from = time_of(*cut);
+    log::info("rows whose {} is {} or later are held out", quote(label_.time_column),
+              time_of(*cut));
+  }
+
+  static void set_width(Feature& feature, int64_t width, std::string_view key) {
+    if (width > kWidestFeature) {
+      fail("the feature {} has {} items in a row, and the limit of its {} is {}{}",
+           quote(feature.name), width, key, kWidestFeature,
+           feature.is_list() ? ". Set max_len to keep the last ones" : "");
+    }
+    if (width == 0) log::warn("the feature {} is empty in every training row", quote(feature.name));
+    feature.width = std::max<int64_t>(width, 1);
+  }
+
+  /// What one feature needs to know of its values.
+  struct Tally {
+    Feature* feature = nullptr;
+    std::vector<Moments> moments;
+    Reservoir<float> sample;
+    float longest = 0;
+
+    void add(std::span<const float> values) {
+      for (size_t i = 0; i < values.size(); ++i) {
+        if (std::isnan(values[i])) continue;
+        if (feature->is_list()) longest = std::max(longest, values[i]);
+        if (feature->buckets > 0) sample.add(values[i]);
+        if (!moments.empty()) moments[i % moments.size()].add(values[i]);
+      }
+    }
+
+    void conclude() const {
+      if (feature->is_list()) set_width(*feature, static_cast<int64_t>(longest), "max_len");
+      if (feature->buckets > 0)
+        feature->boundaries = quantile_boundaries(sample.values(), feature->buckets);
+      for (const Moments& of_value : moments) feature->scalings.push_back(of_value.scaling());
+    }
+  };
+
+  void fit_statistics() {
+    std::vector<Tally> tallies;
+    for (Feature& feature : set_.features) {
+      const bool needs_scalings = feature.standardise && feature.scalings.empty();
+      if (needs_scalings || feature.width == 0 ||
+          (feature.buckets > 0 && feature.boundaries.empty())) {
+        tallies.push_back({&feature, std::vector<Moments>(needs_scalings ? feature.width : 0)});
+      }
+    }
+    const bool needs_label_scale = label_.task == Task::kRegression && !has_label_scale_;
+    if (tallies.empty() && !needs_label_scale) return;
+
+    log::info("fitting the features' statistics to {}", job_.data.path);
+    const LoaderOptions options = raw_rows();
+    Moments labels;
+    read(options, [&](const Batch& batch) {
+      context_.team.run([&](Share share) {
+        const Range ours = share.of(std::ssize(tallies));
+        for (Tally& tally : std::span(tallies).subspan(ours.begin, ours.size())) {
+          tally.add(raw_values(options.schema, batch, *tally.feature));
+        }
+      });
+      for (const float label : batch.labels()) labels.add(label);
+    });
+    for (const Tally& tally : tallies) tally.conclude();
+    if (!needs_label_scale) return;
+    label_.mean = labels.scaling().mean;
+    label_.deviation = labels.scaling().deviation;
+  }
+
+  Context& context_;
+  const TrainJob& job_;
+  FeatureSet set_;
+  Label& label_;
+  bool has_label_scale_ = false;
+};
+
+}  // namespace
+
+Model fit_model(Context& context, const TrainJob& job, const Model* earlier) {
+  if (!job.model.schema.features) return job.model;
+  const bool adopts = earlier != nullptr && earlier->schema.features;
+  return job.build_model(
+      Fitter(context, job).fit(adopts ? &earlier->schema.feature_set() : nullptr));
+}
+
+LoaderOptions training_rows(FileSystem& file_system, const TrainJob& job, const Model& model,
+                            int64_t epoch) {
+  LoaderOptions options = training_files(file_system, job, model.schema);
+  options.sampling = {Random(job.seed).fork(epoch).next(), model.schema.label().negative_sampling};
+  if (job.shuffles) {
+    options.sampling.shuffle_window =
+        job.shuffle_window.value_or(default_shuffle_window(model.schema));
+  }
+  use_cache(job, options);
+  return options;
+}
+
 LoaderOptions validation_rows(FileSystem& file_system, const TrainJob& job, const Model& model) {
-  LoaderOptions options = training_rows(file_system, job, model, 0);
-  options.files = find_data_files(file_system, job.validation_data.path);
+  const std::string& path = job.validation_data.path;
+  LoaderOptions options = path.empty() ? training_files(file_system, job, model.schema)
+                                       : rows_of(file_system, job, model.schema, path);
+  options.hold_out.gives_held_out = path.empty();
+  use_cache(job, options);
   return options;
 }
 

@@ -62,7 +62,7 @@ std::string npy_bytes(std::span<const float> scores, int64_t width) {
 ScoreReader::ScoreReader(FileSystem& file_system, const std::string& path, Label label)
     : path_(path),
       label_(std::move(label)),
-      reader_(file_system, {one_file(file_system, path)}, 0, 0) {}
+      reader_(file_system, {one_file(file_system, path)}, {}) {}
 
 std::optional<std::string_view> ScoreReader::next_line() {
   while (true) {

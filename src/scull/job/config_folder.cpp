@@ -4,6 +4,7 @@
 
 #include "scull/base/log.h"
 #include "scull/base/text.h"
+#include "scull/job/data_config.h"
 
 namespace scull {
 namespace {
@@ -91,6 +92,7 @@ void ConfigFolder::check_model_files(const std::string& model) const {
 ReaderChoice ConfigFolder::reader(const Settings& settings, std::string_view reader_key,
                                   std::string_view model) const {
   ReaderChoice choice = reader_from_data_keys(settings);
+  if (!choice.format && has_features(settings)) choice.format = "csv";
   std::string module = settings.has(reader_key) ? settings.text(reader_key) : "reader";
   if (module.ends_with(".py")) module.resize(module.size() - 3);
   std::string path = join_path(folder_, module + ".py");
@@ -152,6 +154,7 @@ ReaderChoice reader_from_data_keys(const Settings& settings) {
   if (settings.has("data.hash")) choice.hash = settings.text("data.hash");
   if (settings.has("data.hash_buckets"))
     choice.hash_buckets = settings.integer("data.hash_buckets");
+  choice.columns = read_column_options(settings);
   return choice;
 }
 

@@ -23,6 +23,8 @@ class ConfigFolder {
   ReaderChoice reader(const Settings& settings, std::string_view reader_key,
                       std::string_view model) const;
 
+  FileSystem& file_system() const { return file_system_; }
+
   /// The value of a data key, as a path from the working directory.
   std::string data_path(const Settings& settings, std::string_view key) const;
 

@@ -9,6 +9,7 @@
 #include "scull/base/machine.h"
 #include "scull/base/text.h"
 #include "scull/job/config_folder.h"
+#include "scull/job/data_config.h"
 #include "scull/job/keys.h"
 #include "scull/job/optimizer_config.h"
 #include "scull/job/supervision_config.h"
@@ -77,12 +78,19 @@ DataPass read_pass(const Settings& settings, std::string path, ReaderChoice read
           .breakdown = read_breakdown(settings)};
 }
 
+Model build_model(const Settings& settings, const ModelDefinition& definition, Schema schema) {
+  Model model{std::string(definition.name), std::move(schema)};
+  definition.build(settings, model);
+  override_penalties(settings, model.graph);
+  return model;
+}
+
 TrainJob read_train(const Settings& settings, const ConfigFolder& folder,
                     const ModelDefinition& definition) {
   // Member by member: if an initialiser throws after a nested one, g++ 12 destroys the nested one
   // twice.
   TrainJob job;
-  job.model.name = definition.name;
+
   job.optimizer = read_optimizer(settings);
   job.data = read_pass(settings, folder.data_path(settings, "runner.train_data_dir"),
                        folder.reader(settings, "runner.train_reader_path", definition.name),
@@ -97,12 +105,16 @@ TrainJob read_train(const Settings& settings, const ConfigFolder& folder,
   if (settings.has("runner.model_init_path")) {
     job.initial_weights = local_path(settings, "runner.model_init_path");
   }
-  if (settings.has("runner.valid_data_dir")) {
-    job.validation_data.path = folder.data_path(settings, "runner.valid_data_dir");
+  if (std::optional<FeatureSet> features = read_feature_set(settings, folder)) {
+    job.build_model = [settings, &definition](FeatureSet fitted) {
+      return build_model(settings, definition, schema_of(std::move(fitted)));
+    };
+    job.model = job.build_model(std::move(*features));
+  } else {
+    job.model = build_model(settings, definition, {});
   }
+  read_row_choices(settings, folder, job);
   job.supervision = read_supervision(settings, job.validation_data.exists());
-  definition.build(settings, job.model);
-  override_penalties(settings, job.model.graph);
 
   const ReaderSpec reader = job.data.reader.applied_to({});
   job.identity["model"] = job.model.name;
@@ -165,10 +177,16 @@ Job load_job(FileSystem& file_system, const JobRequest& request, const StockFile
 
 ScoringOptions scoring_options(const std::string& data_path,
                                const std::vector<std::string>& overrides) {
-  constexpr std::array<std::string_view, 11> kRelevant{
-      "data.format",           "data.group",       "runner.metrics_by",       "data.hash",
-      "data.hash_buckets",     "runner.device",    "runner.infer_batch_size", "runner.max_bad_rows",
-      "runner.print_interval", "runner.precision", "runner.threads"};
+  constexpr std::array<std::string_view, 18> kRelevant{
+      "data.separator",      "data.header",
+      "data.columns",        "data.quotes",
+      "data.decimal",        "data.encoding",
+      "data.missing",        "data.format",
+      "data.group",          "runner.metrics_by",
+      "data.hash",           "data.hash_buckets",
+      "runner.device",       "runner.infer_batch_size",
+      "runner.max_bad_rows", "runner.print_interval",
+      "runner.precision",    "runner.threads"};
   ConfigNode root;
   for (const std::string& assignment : overrides) apply_override(root, assignment);
   const Settings settings(root, common_keys());

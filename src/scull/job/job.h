@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -26,10 +27,11 @@ struct ReaderChoice {
   std::optional<std::string> format;
   std::optional<std::string> hash;
   std::optional<int64_t> hash_buckets;
+  ColumnOptions columns;
 
   ReaderSpec applied_to(const ReaderSpec& base) const {
     return {format.value_or(base.format), hash.value_or(base.hash),
-            hash_buckets.value_or(base.hash_buckets)};
+            hash_buckets.value_or(base.hash_buckets), columns.over(base.columns)};
   }
 };
 
@@ -49,8 +51,10 @@ struct DataPass {
 struct ValidationData {
   std::string path;
   double fraction = 0;
+  /// Whether the rows that are held out are the latest, by the label's time.
+  bool is_cut_in_time = false;
 
-  bool exists() const { return !path.empty() || fraction > 0; }
+  bool exists() const { return !path.empty() || fraction > 0 || is_cut_in_time; }
 };
 
 struct CheckpointPolicy {
@@ -63,11 +67,18 @@ struct CheckpointPolicy {
 };
 
 struct TrainJob {
+  /// Its features, if it has any, are not fitted yet.
   Model model;
+  /// The same model for those features once they are.
+  std::function<Model(FeatureSet)> build_model;
   Optimizer optimizer;
   DataPass data;
   int64_t epochs = 1;
   uint64_t seed = 0;
+  bool shuffles = false;
+  std::optional<int64_t> shuffle_window;
+  /// Where to keep encoded rows; empty for nowhere.
+  std::string cache_folder;
   /// A saved model or a safetensors file to take the first weights from; empty for none.
   std::string initial_weights;
   CheckpointPolicy checkpoints;

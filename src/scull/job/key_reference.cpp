@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "scull/base/text.h"
+#include "scull/job/feature_config.h"
 #include "scull/job/keys.h"
 
 namespace scull {
@@ -44,10 +45,12 @@ std::string key_reference() {
     }
   }
   return fmt::format(
-      "{}\n## Every model\n\n{}\n## Models\n{}\n## Accepted without effect\n\n"
+      "{}\n## Every model\n\n{}\n## Features\n\nThe keys of each item of "
+      "`data.features`.\n\n{}\n## Models\n{}\n## Accepted without effect\n\n"
       "These get one warning, as do the keys of other models: {}.\n\n"
       "## Not in this version\n\nEach of these is an error, unless it is false or empty.\n\n{}",
-      kIntroduction, markdown_table(working), model_sections(), join(without_effect), unavailable);
+      kIntroduction, markdown_table(working), markdown_table(feature_keys()), model_sections(),
+      join(without_effect), unavailable);
 }
 
 }  // namespace scull

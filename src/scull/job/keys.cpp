@@ -5,6 +5,7 @@
 #include "scull/job/supervision_config.h"
 
 #include "scull/base/text.h"
+#include "scull/job/data_config.h"
 
 namespace scull {
 namespace {
@@ -21,7 +22,7 @@ std::vector<Key> working_keys() {
       text("model", kOperational, "",
            "A built-in model. Without it, the name of the config's folder."),
       choice("data.format", kOperational, "",
-             "slot criteo-slot feat-slot criteo-raw slot-dcn slot-dcn-v2 autoint",
+             "slot criteo-slot feat-slot criteo-raw slot-dcn slot-dcn-v2 autoint csv libsvm libffm jsonl",
              "The format of the data files; the first three mean the same. Without it the reader's "
              "name decides. With it no reader is looked at."),
       choice("data.hash", kOperational, "", "xxh32 python2",
@@ -34,7 +35,7 @@ std::vector<Key> working_keys() {
            "A file, folder or glob, relative to the config's folder."),
       text("runner.test_data_dir", kOperational, "",
            "The same, for scoring. Without it, `run` only trains."),
-      text("runner.valid_data_dir", kOperational, "", "The same, for validation after each epoch."),
+
       text("runner.train_reader_path", kOperational, "",
            "The reader module beside the config. If it is absent or one of PaddleRec's own, "
            "Scull's parser reads the data."),
@@ -44,7 +45,7 @@ std::vector<Key> working_keys() {
       integer("runner.epochs", kOperational, "1", {1, 1e6},
               "Passes over the training data. Raising it continues a finished run."),
       integer("runner.seed", kShapesWeights, "12345", {},
-              "Decides the first weights. `--seed` sets it."),
+              "Decides the first weights, shuffling, sampling and dropout. `--seed` sets it."),
       integer("runner.max_bad_rows", kOperational, "0", {},
               "How many bad rows one pass may skip. They are counted in `rows_rejected`."),
 
@@ -97,7 +98,7 @@ std::vector<Key> working_keys() {
 std::vector<Key> unavailable_keys() {
   constexpr Text kCluster = "distributed training";
   constexpr Text kRemote = "remote file systems";
-  constexpr Text kFeatures = "features from CSV and other columnar files";
+
   const auto any = [](Text name, Text feature) {
     return Key{.name = name, .role = kUnavailable, .help = feature};
   };
@@ -115,11 +116,7 @@ std::vector<Key> unavailable_keys() {
       any("runner.fs_name", kRemote),
       any("runner.fs_ugi", kRemote),
       any("runner.fs_client", kRemote),
-      any("data.features", kFeatures),
-      any("data.label", kFeatures),
-      any("data.columns", kFeatures),
-      any("data.header", kFeatures),
-      any("data.separator", kFeatures),
+
   };
 }
 
@@ -161,7 +158,7 @@ std::vector<Key> keys_without_effect() {
 const std::vector<Key>& common_keys() {
   static const std::vector<Key> kAll = [] {
     std::vector<Key> all;
-    for (const auto& part : {working_keys(), optimizer_keys(), supervision_keys(),
+    for (const auto& part : {working_keys(), data_keys(), optimizer_keys(), supervision_keys(),
                              unavailable_keys(), keys_without_effect()}) {
       all.insert(all.end(), part.begin(), part.end());
     }

@@ -1,0 +1,87 @@
+#include "scull/data/column_parser.h"
+
+#include <fmt/ranges.h>
+#include <algorithm>
+
+#include "scull/base/log.h"
+#include "scull/base/text.h"
+
+namespace scull {
+namespace {
+
+Encoder::Purpose purpose_of(const LoaderOptions& options) {
+  if (!options.needs_label) return Encoder::Purpose::kPrediction;
+  return options.is_training_data ? Encoder::Purpose::kTraining : Encoder::Purpose::kEvaluation;
+}
+
+}  // namespace
+
+class ColumnParsing::Parser final : public RowParser {
+ public:
+  explicit Parser(const ColumnParsing& shared)
+      : shared_(shared),
+        reader_(shared.format_.make_reader(shared.request_)),
+        cells_(shared.request_.columns.size()) {}
+
+  void enter_layout(const FileLayout& layout) override {
+    reader_->enter_file(layout);
+    source_.decimal = layout.decimal;
+    if (const std::optional<size_t> cell = shared_.encoder_.weight_cell()) {
+      const ColumnRequest::Wanted& column = shared_.request_.columns[*cell];
+      source_.has_weights = column.is_required || find_column(layout.columns, column.name);
+    }
+  }
+
+  bool holds_row(std::string_view line) override { return reader_->read(line, cells_); }
+
+  void parse(std::string_view /*line*/, Batch& batch) override {
+    shared_.encoder_.encode(cells_, source_, batch, scratch_);
+  }
+
+  std::string cell(std::string_view /*line*/, std::string_view column) const override {
+    const auto& columns = shared_.request_.columns;
+    const Cell& found =
+        cells_[std::ranges::find(columns, column, &ColumnRequest::Wanted::name) - columns.begin()];
+    return found.is_list ? fmt::format("{}", fmt::join(found.items, " ")) : std::string(found.text);
+  }
+
+ private:
+  const ColumnParsing& shared_;
+  std::unique_ptr<CellReader> reader_;
+  std::vector<Cell> cells_;
+  Encoder::Source source_;
+  Encoder::Scratch scratch_;
+};
+
+ColumnParsing::ColumnParsing(const LoaderOptions& options)
+    : format_(column_format(options.reader.format)),
+      encoder_(options.schema, options.reader.columns, purpose_of(options)),
+      request_{encoder_.columns(), options.reader.columns,
+               options.schema.feature_set().numbered_columns},
+      needs_label_(options.needs_label) {
+  for (const std::string& name : options.keep) {
+    const auto found = std::ranges::find(request_.columns, name, &ColumnRequest::Wanted::name);
+    if (found == request_.columns.end()) {
+      request_.columns.push_back({name});
+    } else {
+      found->is_required = true;
+    }
+  }
+}
+
+void ColumnParsing::survey(const std::string& path, std::string_view head,
+                           FileLayout& layout) const {
+  format_.survey(path, head, request_, layout);
+  const std::optional<size_t> cell = encoder_.weight_cell();
+  if (!cell || !needs_label_) return;
+  const ColumnRequest::Wanted& weight = request_.columns[*cell];
+  if (weight.is_required || find_column(layout.columns, weight.name)) return;
+  log::warn_once(
+      fmt::format("{} has no column {}, so its rows weigh the same", path, quote(weight.name)));
+}
+
+std::unique_ptr<RowParser> ColumnParsing::make_parser() const {
+  return std::make_unique<Parser>(*this);
+}
+
+}  // namespace scull

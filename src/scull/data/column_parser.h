@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+
+#include "scull/data/encoder.h"
+#include "scull/data/loader_options.h"
+
+namespace scull {
+
+/// What the threads of one pass share to turn a user's columns into rows.
+class ColumnParsing {
+ public:
+  /// The schema has features.
+  explicit ColumnParsing(const LoaderOptions& options);
+
+  /// As `ColumnFormat::survey`.
+  void survey(const std::string& path, std::string_view head, FileLayout& layout) const;
+  /// It must not outlive this object.
+  std::unique_ptr<RowParser> make_parser() const;
+
+ private:
+  class Parser;
+
+  const ColumnFormat& format_;
+  Encoder encoder_;
+  ColumnRequest request_;  // The encoder's columns, and then those that are only kept.
+  bool needs_label_;
+};
+
+}  // namespace scull

@@ -1,0 +1,378 @@
+#include "scull/data/encoder.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "scull/base/log.h"
+#include "scull/base/random.h"
+#include "scull/base/text.h"
+#include "scull/data/formats/digits.h"
+
+namespace scull {
+namespace {
+
+using Type = Feature::Type;
+
+/// How many of the sorted `boundaries` are at most `value`. Which way a comparison goes is as good
+/// as random, so none is a branch.
+size_t count_up_to(const std::vector<float>& boundaries, float value) {
+  if (boundaries.empty()) return 0;
+  const float* first = boundaries.data();
+  for (size_t size = boundaries.size(); size > 1; size -= size / 2) {
+    first += static_cast<size_t>(first[size / 2 - 1] <= value) * (size / 2);
+  }
+  return first - boundaries.data() + static_cast<size_t>(*first <= value);
+}
+
+std::string_view without_quotes(std::string_view item) {
+  const bool is_quoted =
+      item.size() >= 2 && item.front() == item.back() && (item[0] == '\'' || item[0] == '"');
+  return is_quoted ? item.substr(1, item.size() - 2) : item;
+}
+
+}  // namespace
+
+std::string raw_field(const Feature& feature) { return "raw:" + feature.name; }
+
+Schema with_raw_fields(Schema schema) {
+  if (!schema.features) return schema;
+  for (const Feature& feature : schema.features->features) {
+    if (feature.type == Type::kId || feature.type == Type::kCross) continue;
+    const int64_t width = feature.type == Type::kVector ? std::max<int64_t>(feature.width, 1) : 1;
+    schema.fields.push_back({raw_field(feature), Field::Kind::kNumbers, width});
+  }
+  return schema;
+}
+
+std::span<const std::string_view> items_of(const Cell& cell, std::string_view separator,
+                                           Encoder::Scratch& scratch) {
+  if (cell.is_list) return cell.items;
+  scratch.clear();
+  std::string_view text = cell.text;
+  const bool is_bracketed = text.starts_with('[') && text.ends_with(']');
+  if (is_bracketed) {
+    text = trim(text.substr(1, text.size() - 2));
+    if (separator.empty() || text.find(separator) == std::string_view::npos) {
+      const bool has_words = text.find_first_of(",'\"") != std::string_view::npos;
+      separator = has_words ? "," : " ";
+    }
+  }
+  if (text.empty()) return {};
+  for (size_t end = 0; end != std::string_view::npos;) {
+    end = text.find(separator);
+    const std::string_view item = trim(text.substr(0, end));
+    if (scratch.size() == kMostListItems) reject_long_list();
+    if (separator != " " || !item.empty())
+      scratch.push_back(is_bracketed ? without_quotes(item) : item);
+    if (end != std::string_view::npos) text.remove_prefix(end + separator.size());
+  }
+  return scratch;
+}
+
+uint64_t Encoder::IdMap::id_of(uint64_t key) const {
+  if (vocabulary->grows()) return key;
+  if (key == Vocabulary::kMissingKey) return Vocabulary::kMissingRow;
+  if (listed.empty()) return Vocabulary::kFirstRow + Random(key).below(vocabulary->size);
+  const auto found = listed.find(key);
+  return found == listed.end() ? Vocabulary::kUnseenRow : found->second;
+}
+
+/// The work on one row.
+class Encoder::Row {
+ public:
+  Row(const Encoder& encoder, std::span<const Cell> cells, Source source, Batch& batch,
+      Scratch& scratch)
+      : encoder_(encoder),
+        cells_(cells.data()),
+        source_(source),
+        columns_(batch.columns.data()),
+        row_(batch.rows),
+        scratch_(scratch) {}
+
+  /// The position of the cell that was read last.
+  size_t cell = 0;
+
+  void encode_outcome() {
+    const bool has_label = encoder_.purpose_ != Purpose::kPrediction;
+    *numbers(kLabelField) =
+        has_label ? encoder_.label_.encode(present(encoder_.label_cell_, "label"), source_.decimal)
+                  : 0;
+    if (encoder_.weight_field_) {
+      const bool is_given = has_label && source_.has_weights && encoder_.weight_cell_;
+      const float weight = is_given ? number(present(*encoder_.weight_cell_, "weight")) : 1;
+      if (weight < 0) throw BadRow(fmt::format("the weight {} is negative", weight));
+      *numbers(*encoder_.weight_field_) = weight;
+    }
+    if (encoder_.time_field_) {
+      *ids(*encoder_.time_field_) =
+          encoder_.time_cell_ ? time(present(*encoder_.time_cell_, "time")) : 0;
+    }
+  }
+
+  void encode(const Step& step) {
+    switch (step.kind) {
+      case Step::Kind::kKey:
+        columns_[step.field].ids[row_] = key(single(step.cell));
+        return;
+      case Step::Kind::kId:
+        columns_[step.field].ids[row_] = step.ids->id_of(key(single(step.cell)));
+        return;
+      case Step::Kind::kBucket:
+        return encode_bucket(step);
+      case Step::Kind::kNumber:
+        return store_number(step, 0, number(single(step.cell)));
+      case Step::Kind::kList:
+        return encode_list(step);
+      case Step::Kind::kVector:
+        return encode_vector(step);
+      case Step::Kind::kCross:
+        return encode_cross(step);
+    }
+  }
+
+ private:
+  uint64_t* ids(size_t field) const { return &columns_[field].ids[row_ * columns_[field].width]; }
+  float* numbers(size_t field) const {
+    return &columns_[field].numbers[row_ * columns_[field].width];
+  }
+
+  std::string_view single(size_t position) {
+    const Cell& source = cells_[cell = position];
+    if (!source.is_list) [[likely]]
+      return source.text;
+    if (source.items.size() == 1) return source.items[0];
+    throw BadRow(
+        fmt::format("it has a list of {} values, where one is needed", source.items.size()));
+  }
+
+  std::string_view present(size_t position, std::string_view what) {
+    const std::string_view text = single(position);
+    if (encoder_.missing_.contains(text)) throw BadRow(fmt::format("the {} is missing", what));
+    return text;
+  }
+
+  std::span<const std::string_view> items(const Step& step) {
+    const Cell& source = cells_[cell = step.cell];
+    if (!source.is_list && encoder_.missing_.contains(source.text)) return {};
+    return items_of(source, step.feature->separator, scratch_);
+  }
+
+  bool is_short_integer(std::string_view text, uint64_t& value) const {
+    return !text.empty() && std::cmp_equal(formats::read_digits(text.data(), value), text.size()) &&
+           !encoder_.digits_may_be_missing_;
+  }
+
+  uint64_t key(std::string_view text) const {
+    uint64_t value = 0;
+    if (is_short_integer(text, value) && (text[0] != '0') >= (text.size() > 1)) return value;
+    return encoder_.missing_.contains(text) ? Vocabulary::kMissingKey
+                                            : id_key(text, source_.decimal);
+  }
+
+  /// NaN for a missing one.
+  float number(std::string_view text) const {
+    uint64_t value = 0;
+    if (is_short_integer(text, value)) return static_cast<float>(static_cast<int64_t>(value));
+    return encoder_.missing_.contains(text) ? NAN : any_number(text);
+  }
+
+  float any_number(std::string_view text) const {
+    const std::optional<double> number = read_number(text, source_.decimal);
+    if (!number) {
+      throw BadRow(fmt::format(
+          "{} is not a number. If it stands for no value, add it to data.missing", quote(text)));
+    }
+    if (!(std::abs(*number) <= std::numeric_limits<float>::max())) {
+      throw BadRow(fmt::format("{} is not a finite float32 number", quote(text)));
+    }
+    return static_cast<float>(*number);
+  }
+
+  static uint64_t time(std::string_view text) {
+    if (const std::optional<double> seconds = read_time(text)) return time_key(*seconds);
+    throw BadRow(
+        fmt::format("{} is neither a number nor a time like 2024-05-31 18:30:00", quote(text)));
+  }
+
+  void encode_bucket(const Step& step) {
+    const float value = number(single(step.cell));
+    if (step.raw_field) *numbers(*step.raw_field) = value;
+    const uint64_t row = Vocabulary::kFirstRow + count_up_to(step.feature->boundaries, value);
+    columns_[step.field].ids[row_] = std::isnan(value) ? Vocabulary::kMissingRow : row;
+  }
+
+  void store_number(const Step& step, size_t index, float value) const {
+    const Feature& feature = *step.feature;
+    if (feature.log1p) value = std::copysign(std::log1p(std::abs(value)), value);
+    if (step.raw_field) numbers(*step.raw_field)[index] = value;
+    if (!feature.scalings.empty()) {
+      const Scaling& scaling = feature.scalings[index];
+      value = static_cast<float>((value - scaling.mean) / scaling.deviation);
+    }
+    numbers(step.field)[index] = std::isnan(value) ? 0 : value;
+  }
+
+  void encode_vector(const Step& step) {
+    const std::span<const std::string_view> values = items(step);
+    const auto width = static_cast<size_t>(step.feature->width);
+    if (width == 0) {
+      *numbers(step.field) = 0;
+      if (step.raw_field) *numbers(*step.raw_field) = static_cast<float>(values.size());
+      return;
+    }
+    if (!values.empty() && values.size() != width) {
+      throw BadRow(fmt::format("the vector has {} values and must have {}", values.size(), width));
+    }
+    for (size_t i = 0; i < width; ++i)
+      store_number(step, i, values.empty() ? NAN : number(values[i]));
+  }
+
+  /// Splits `id:weight` at its last colon. Without one, the weight is 1.
+  float take_weight(std::string_view& item) const {
+    const size_t colon = item.rfind(':');
+    if (colon == std::string_view::npos) return 1;
+    const float weight = number(trim(item.substr(colon + 1)));
+    item = trim(item.substr(0, colon));
+    return std::isnan(weight) ? 0 : weight;
+  }
+
+  void encode_list(const Step& step) {
+    const Feature& feature = *step.feature;
+    const std::span<const std::string_view> all = items(step);
+    const int64_t length = std::ssize(all) - std::ranges::count(all, std::string_view());
+    if (step.raw_field) *numbers(*step.raw_field) = static_cast<float>(length);
+    const int64_t width = columns_[step.field].width;
+    if (length > width && feature.width > 0 && !feature.has_max_len) {
+      log::warn_once(fmt::format(
+          "the feature {} has lists longer than any in training, of which the last {} items count",
+          quote(feature.name), width));
+    }
+
+    uint64_t* list = ids(step.field);
+    float* factors = numbers(step.field + 1);
+    int64_t count = std::min<int64_t>(0, width - length);
+    for (std::string_view item : all) {
+      if (item.empty()) continue;
+      // Items that are dropped are still checked, so that a row is good or bad at any width.
+      const float weight = feature.weighted ? take_weight(item) : 1;
+      const uint64_t id = step.ids->id_of(key(item));
+      if (count++ < 0) continue;
+      list[count - 1] = id;
+      factors[count - 1] = weight;
+    }
+    if (feature.pooling == Feature::Pooling::kMean) {
+      float total = 0;
+      for (int64_t i = 0; i < count; ++i) total += std::abs(factors[i]);
+      for (int64_t i = 0; total > 0 && i < count; ++i) factors[i] /= total;
+    }
+    std::fill(list + count, list + width, step.ids->vocabulary->padding_id());
+    std::fill(factors + count, factors + width, 0.0F);
+  }
+
+  void encode_cross(const Step& step) {
+    Random mixed(0);
+    for (const CrossPart& part : step.parts) {
+      mixed = mixed.fork(part.is_feature ? *ids(part.position) : key(single(part.position)));
+    }
+    *ids(step.field) = step.ids->id_of(mixed.next());
+  }
+
+  const Encoder& encoder_;
+  const Cell* cells_;
+  Source source_;
+  Column* columns_;
+  int64_t row_;
+  Scratch& scratch_;
+};
+
+Encoder::Encoder(Schema schema, const ColumnOptions& options, Purpose purpose)
+    : schema_(std::move(schema)),
+      missing_(options),
+      label_(schema_.label()),
+      purpose_(purpose),
+      weight_field_(schema_.find_field(kWeightField)),
+      time_field_(schema_.find_field(kTimeField)) {
+  for (const std::string& mark : options.missing.value_or(std::vector<std::string>())) {
+    if (mark.find_first_not_of("0123456789") == std::string::npos) digits_may_be_missing_ = true;
+  }
+  const Label& label = schema_.label();
+  const bool is_training = purpose == Purpose::kTraining;
+  const bool has_numbers = label.task != Task::kMulticlass;
+  label_cell_ = want({label.column, purpose != Purpose::kPrediction, has_numbers, true});
+  if (weight_field_) weight_cell_ = want({label.weight_column, is_training, true, true});
+  if (time_field_) {
+    const size_t cell = want({label.time_column, is_training, false, true});
+    if (is_training) time_cell_ = cell;
+  }
+
+  const FeatureSet& all = schema_.feature_set();
+  for (const Vocabulary& vocabulary : all.vocabularies) {
+    IdMap& map = id_maps_[vocabulary.name];
+    map.vocabulary = &vocabulary;
+    for (size_t row = 0; row < vocabulary.keys.size(); ++row) {
+      map.listed.emplace(vocabulary.keys[row], Vocabulary::kFirstRow + row);
+    }
+  }
+  for (const Feature& feature : all.features) steps_.push_back(make_step(feature, all));
+}
+
+size_t Encoder::want(ColumnRequest::Wanted column) {
+  const auto found = std::ranges::find(columns_, column.name, &ColumnRequest::Wanted::name);
+  if (found == columns_.end()) {
+    columns_.push_back(std::move(column));
+    return columns_.size() - 1;
+  }
+  found->is_required = found->is_required || column.is_required;
+  found->holds_numbers = found->holds_numbers || column.holds_numbers;
+  return found - columns_.begin();
+}
+
+Encoder::Step Encoder::make_step(const Feature& feature, const FeatureSet& all) {
+  using Kind = Step::Kind;
+  Step step{.field = schema_.field_index(feature.field()),
+            .raw_field = schema_.find_field(raw_field(feature)),
+            .feature = &feature};
+  if (feature.has_ids()) step.ids = &id_maps_.at(all.vocabulary_of(feature).name);
+  if (feature.type != Type::kCross) {
+    step.cell = want({.name = feature.column, .holds_numbers = feature.type == Type::kNumber});
+  }
+  switch (feature.type) {
+    case Type::kId:
+      step.kind = all.vocabulary_of(feature).grows() ? Kind::kKey : Kind::kId;
+      break;
+    case Type::kIds:
+    case Type::kSequence:
+      step.kind = Kind::kList;
+      break;
+    case Type::kNumber:
+      step.kind = feature.buckets > 0 ? Kind::kBucket : Kind::kNumber;
+      break;
+    case Type::kVector:
+      step.kind = Kind::kVector;
+      break;
+    case Type::kCross:
+      step.kind = Kind::kCross;
+      break;
+  }
+  for (const std::string& name : feature.parts) {
+    const auto earlier = std::ranges::find_if(steps_, [&](const Step& other) {
+      return other.feature->name == name && other.feature->has_ids();
+    });
+    const bool is_feature = earlier != steps_.end();
+    step.parts.push_back({is_feature, is_feature ? earlier->field : want({name})});
+  }
+  return step;
+}
+
+void Encoder::encode(std::span<const Cell> cells, Source source, Batch& batch,
+                     Scratch& scratch) const {
+  Row row(*this, cells, source, batch, scratch);
+  try {
+    row.encode_outcome();
+    for (const Step& step : steps_) row.encode(step);
+  } catch (const BadRow& bad) {
+    throw BadRow(fmt::format("column {}: {}", quote(columns_[row.cell].name), bad.what()));
+  }
+}
+
+}  // namespace scull

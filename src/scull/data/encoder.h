@@ -1,0 +1,103 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "scull/data/batch.h"
+#include "scull/data/cell_values.h"
+#include "scull/data/column_format.h"
+#include "scull/data/label_encoder.h"
+
+namespace scull {
+
+/// The schema with a further field per feature for what statistics are made from: a number or
+/// vector before it is scaled or bucketed, with NaN for missing, and the length of a list or of a
+/// vector of unknown size.
+Schema with_raw_fields(Schema schema);
+std::string raw_field(const Feature& feature);
+
+/// The one way from a row's cells to a model's inputs. Threads may share it.
+class Encoder {
+ public:
+  enum class Purpose : uint8_t {
+    kPrediction,  // The label, weight and time are not looked at.
+    kEvaluation,  // Without their column, weights are 1. The time is not looked at.
+    kTraining,
+  };
+
+  /// One thread's room to work in.
+  using Scratch = std::vector<std::string_view>;
+
+  /// The schema has features, which need not be fitted.
+  Encoder(Schema schema, const ColumnOptions& options, Purpose purpose);
+  Encoder(const Encoder&) = delete;
+  Encoder& operator=(const Encoder&) = delete;
+
+  /// The columns that `encode` takes the cells of, each once.
+  const std::vector<ColumnRequest::Wanted>& columns() const { return columns_; }
+  /// The position of the weight's column among them.
+  std::optional<size_t> weight_cell() const { return weight_cell_; }
+
+  /// What differs from file to file.
+  struct Source {
+    char decimal = '.';
+    bool has_weights = true;
+  };
+
+  /// Writes row number `batch.rows`, for which there is room, or throws `BadRow`.
+  void encode(std::span<const Cell> cells, Source source, Batch& batch, Scratch& scratch) const;
+
+ private:
+  class Row;
+
+  /// From keys to the ids that a table takes.
+  struct IdMap {
+    const Vocabulary* vocabulary = nullptr;
+    std::unordered_map<uint64_t, uint64_t> listed;
+
+    uint64_t id_of(uint64_t key) const;
+  };
+
+  struct CrossPart {
+    bool is_feature = false;
+    size_t position = 0;  // Of that feature's field, or of a cell.
+  };
+
+  struct Step {
+    enum class Kind : uint8_t { kKey, kId, kBucket, kNumber, kList, kVector, kCross };
+    Kind kind = Kind::kId;
+    size_t cell = 0;
+    size_t field = 0;
+    std::optional<size_t> raw_field;
+    const Feature* feature = nullptr;
+    const IdMap* ids = nullptr;
+    std::vector<CrossPart> parts;
+  };
+
+  size_t want(ColumnRequest::Wanted column);
+  Step make_step(const Feature& feature, const FeatureSet& all);
+
+  Schema schema_;
+  MissingMarks missing_;
+  bool digits_may_be_missing_ = false;
+  LabelEncoder label_;
+  Purpose purpose_;
+  std::vector<ColumnRequest::Wanted> columns_;
+  size_t label_cell_ = 0;
+  std::optional<size_t> weight_cell_;
+  std::optional<size_t> time_cell_;
+  std::optional<size_t> weight_field_;
+  std::optional<size_t> time_field_;
+  std::unordered_map<std::string, IdMap> id_maps_;
+  std::vector<Step> steps_;
+};
+
+/// The items of a cell. A list may stand in brackets, as Python prints it. Valid until `scratch`
+/// changes. Throws `BadRow`.
+std::span<const std::string_view> items_of(const Cell& cell, std::string_view separator,
+                                           Encoder::Scratch& scratch);
+
+}  // namespace scull

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace scull {
+
+/// What a config says about files with columns. What it leaves open is found out for each file.
+struct ColumnOptions {
+  std::optional<std::string> separator;
+  std::optional<bool> header;
+  /// Names for the columns of a file without a header, or in place of its header's.
+  std::optional<std::vector<std::string>> names;
+  std::optional<bool> quotes;
+  /// "." or ",", for numbers such as 1,234 in a file that does not show which it uses.
+  std::optional<std::string> decimal;
+  /// For text that is not Unicode.
+  std::optional<std::string> encoding;
+  /// The cells that stand for no value, besides empty ones.
+  std::optional<std::vector<std::string>> missing;
+
+  /// These options, with `base`'s where they are open.
+  ColumnOptions over(const ColumnOptions& base) const {
+    const auto either = [](const auto& first, const auto& second) {
+      return first ? first : second;
+    };
+    return {either(separator, base.separator), either(header, base.header),
+            either(names, base.names),         either(quotes, base.quotes),
+            either(decimal, base.decimal),     either(encoding, base.encoding),
+            either(missing, base.missing)};
+  }
+};
+
+/// How text becomes rows. A saved model remembers it.
+struct ReaderSpec {
+  /// The name of a `Format`; or, for a schema with features, of a `ColumnFormat`.
+  std::string format = "slot";
+  /// For formats that hash their tokens: `xxh32` or `python2`.
+  std::string hash = "xxh32";
+  int64_t hash_buckets = 1000001;
+  ColumnOptions columns;
+};
+
+}  // namespace scull

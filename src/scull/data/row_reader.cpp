@@ -1,0 +1,92 @@
+#include "scull/data/row_reader.h"
+
+#include <algorithm>
+
+#include "scull/base/log.h"
+#include "scull/data/row_cache.h"
+#include "scull/data/text_source.h"
+
+namespace scull {
+
+RowReader::RowReader(FileSystem& file_system, ThreadTeam& team, const LoaderOptions& options)
+    : options_(options), position_(options.start) {
+  position_.rows_used = 0;
+  const bool has_stream = std::ranges::any_of(options.files, [](const DataFile& file) {
+    return file.info.kind == FileInfo::Kind::kStream;
+  });
+  for (const DataFile& file : options.files) total_bytes_ += has_stream ? 0 : file.info.size;
+  const bool is_cached = !options.cache.folder.empty() && options.keep.empty() && !has_stream;
+  source_ = is_cached ? make_cached_source(file_system, team, options)
+                      : make_text_source(file_system, team, options, options.start);
+}
+
+void RowReader::fill(Batch& batch, int64_t size) {
+  while (batch.rows < size && (block_ != nullptr || enter_next_block())) take_rows(batch, size);
+}
+
+std::optional<double> RowReader::fraction_done() const {
+  if (total_bytes_ == 0) return std::nullopt;
+  return std::min(1.0, static_cast<double>(bytes_done_) / static_cast<double>(total_bytes_));
+}
+
+bool RowReader::enter_next_block() {
+  block_ = source_->next();
+  if (block_ == nullptr) return false;
+  const int64_t lines_done =
+      block_->file == position_.file ? position_.line - block_->lines_before : 0;
+  position_.file = block_->file;
+  next_row_ = std::ranges::upper_bound(block_->row_lines, lines_done) - block_->row_lines.begin();
+  next_bad_line_ =
+      std::ranges::upper_bound(block_->bad_lines, lines_done, {}, &ParsedBlock::BadLine::line) -
+      block_->bad_lines.begin();
+  if (!options_.needs_label && block_->first_idle_line > 0) {
+    log::warn_once(fmt::format(
+        "{}: lines of empty cells, comments and repeated headers are no rows, and get no score",
+        options_.files[block_->file].path));
+  }
+  return true;
+}
+
+std::string RowReader::place(int64_t line) const {
+  return fmt::format("{}:{}", options_.files[block_->file].path, block_->lines_before + line);
+}
+
+void RowReader::take_rows(Batch& batch, int64_t size) {
+  const ParsedBlock& block = *block_;
+  const int64_t count = std::min(size - batch.rows, block.rows.rows - next_row_);
+  batch.append(block.rows, {next_row_, next_row_ + count});
+  next_row_ += count;
+  position_.rows_read += count;
+
+  // A full batch ends at its last row, so that positions do not depend on where blocks end.
+  const bool is_full = batch.rows == size;
+  const int64_t line = is_full ? block.row_lines[next_row_ - 1] : block.lines;
+  reject_up_to(line);
+  position_.line = block.lines_before + line;
+  const Range bytes = block.disk_bytes;
+  bytes_done_ = bytes.begin + bytes.size() * line / std::max<int64_t>(block.lines, 1);
+  if (is_full) return;
+  if (!block.damage.empty()) fail("{}: {}", place(line + 1), block.damage);
+  block_ = nullptr;
+}
+
+void RowReader::reject_up_to(int64_t line) {
+  constexpr int64_t kMostWarnings = 10;
+  for (; next_bad_line_ < block_->bad_lines.size(); ++next_bad_line_) {
+    const ParsedBlock::BadLine& bad = block_->bad_lines[next_bad_line_];
+    if (bad.line > line) return;
+    const std::string message = fmt::format("{}: {}", place(bad.line), bad.message);
+    if (++position_.rows_rejected > options_.max_bad_rows) {
+      if (!options_.needs_label) throw InputError(message);
+      fail("{}. That is bad row number {}, and runner.max_bad_rows is {}", message,
+           position_.rows_rejected, options_.max_bad_rows);
+    }
+    if (position_.rows_rejected <= kMostWarnings) {
+      log::warn_once(fmt::format(
+          "{}. The row is skipped{}", message,
+          position_.rows_rejected == kMostWarnings ? "; further ones are only counted" : ""));
+    }
+  }
+}
+
+}  // namespace scull

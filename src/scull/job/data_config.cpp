@@ -1,0 +1,237 @@
+#include "scull/job/data_config.h"
+
+#include <set>
+
+#include "scull/base/text.h"
+#include "scull/data/cell_values.h"
+#include "scull/data/delimited.h"
+#include "scull/data/label_encoder.h"
+#include "scull/data/text_stream.h"
+#include "scull/job/feature_config.h"
+#include "scull/job/key_builders.h"
+
+namespace scull {
+namespace {
+
+constexpr std::string_view kFeatures = "data.features";
+constexpr std::string_view kFraction = "runner.valid_fraction";
+constexpr std::string_view kTimeColumn = "runner.valid_time_column";
+constexpr std::string_view kFrom = "runner.valid_from";
+
+std::string text_or_empty(const Settings& settings, std::string_view key) {
+  return settings.has(key) ? settings.text(key) : "";
+}
+
+std::string format_of(const Settings& settings) { return text_or_empty(settings, "data.format"); }
+
+void allow(const Settings& settings, bool is_allowed, std::string_view key, std::string_view need) {
+  if (settings.given(key) && !is_allowed) fail("{} needs {}", settings.where(key), need);
+}
+
+void read_classes(const Settings& settings, Label& label) {
+  const bool is_binary = label.task == Task::kBinary;
+  for (const char* key : {"data.positive", "data.negative", "data.negative_sampling"}) {
+    allow(settings, is_binary, key, "data.task: binary");
+  }
+  allow(settings, settings.has("data.positive"), "data.negative", "data.positive");
+  allow(settings, label.task == Task::kMulticlass, "data.classes", "data.task: multiclass");
+  label.positive = text_or_empty(settings, "data.positive");
+  label.negative = text_or_empty(settings, "data.negative");
+  if (!label.negative.empty() && plain_class(label.negative) == plain_class(label.positive)) {
+    fail("{} is the same as data.positive", settings.where("data.negative"));
+  }
+  if (!settings.has("data.classes")) return;
+  label.classes = settings.texts("data.classes");
+  std::set<std::string> distinct;
+  for (const std::string& name : label.classes) distinct.insert(plain_class(name));
+  if (distinct.size() != label.classes.size() || distinct.size() < 2 ||
+      distinct.size() > kMostClasses) {
+    fail("{} must list from 2 to {} different classes", settings.where("data.classes"),
+         kMostClasses);
+  }
+}
+
+Label read_label(const Settings& settings) {
+  Label label{.column = text_or_empty(settings, "data.label")};
+  if (label.column.empty() && !format_of(settings).starts_with("lib")) {
+    fail("{} needs data.label, the column to predict", settings.where(kFeatures));
+  }
+  if (label.column.empty()) label.column = "label";
+  const auto* task = std::ranges::find(kTaskNames, settings.text("data.task"));
+  label.task = static_cast<Task>(task - kTaskNames.begin());
+  read_classes(settings, label);
+  label.weight_column = text_or_empty(settings, "data.weight");
+  label.negative_sampling = settings.real("data.negative_sampling");
+  label.time_column = text_or_empty(settings, kTimeColumn);
+  if (settings.has(kFrom)) {
+    label.held_out_from = read_time(trim(settings.text(kFrom)));
+    if (!label.held_out_from) {
+      fail("{} must be a number or a time like 2024-05-31 18:30:00, but is {}",
+           settings.where(kFrom), quote(settings.text(kFrom)));
+    }
+  }
+  return label;
+}
+
+/// Each pair of a line is a field, as factorisation machines read these formats.
+ConfigNode all_pairs_as_fields() {
+  return parse_yaml("[{name: features, type: ids, weighted: true, pooling: none}]", "default");
+}
+
+void read_validation(const Settings& settings, const ConfigFolder& folder, ValidationData& data) {
+  const bool has_files = settings.has("runner.valid_data_dir");
+  data.fraction = settings.real(kFraction);
+  data.is_cut_in_time = settings.has(kTimeColumn);
+  if (has_files && (data.fraction > 0 || data.is_cut_in_time)) {
+    fail("{} is given, so no training rows are held out. Remove it, or else {}",
+         settings.where("runner.valid_data_dir"), data.fraction > 0 ? kFraction : kTimeColumn);
+  }
+  if (has_files) data.path = folder.data_path(settings, "runner.valid_data_dir");
+  allow(settings, data.is_cut_in_time, kFrom, kTimeColumn);
+  allow(settings, settings.has(kFrom) != (data.fraction > 0), kTimeColumn,
+        "either runner.valid_from or runner.valid_fraction");
+}
+
+}  // namespace
+
+std::vector<Key> data_keys() {
+  using namespace keys;  // NOLINT(google-build-using-namespace)
+  return {
+      {.name = kFeatures,
+       .role = kOperational,
+       .help =
+           "The list of [features](#features). With it the model reads a user's own columns, and "
+           "`data.format` is `csv` if not given."},
+      text("data.label", kShapesWeights, "",
+           "The column to predict, by its name or its number from 1."),
+      choice("data.task", kShapesWeights, "binary", "binary multiclass regression",
+             "What kind of thing the label is."),
+      text("data.positive", kShapesWeights, "",
+           "The label that counts as 1. Not needed for 0 and 1, -1 and 1, yes and no, true and "
+           "false, or probabilities."),
+      text("data.negative", kShapesWeights, "",
+           "The label that counts as 0. If not given, all but `positive` do."),
+      texts("data.classes", kShapesWeights,
+            "The classes, in the order of their scores. If not given, those of the training files, "
+            "sorted."),
+      text("data.weight", kShapesWeights, "",
+           "A column with each row's weight in the loss and the metrics."),
+      real("data.negative_sampling", kShapesWeights, "1", {1e-6, 1},
+           "Each epoch trains on this share of the rows whose label is 0. Scores are corrected for "
+           "it."),
+      text("data.separator", kShapesWeights, "",
+           "Between a CSV file's cells; `tab` and `space` may be spelt out. Where it is not given "
+           "or "
+           "does not fit a file, it is found out."),
+      flag("data.header", kShapesWeights, "",
+           "Whether a line names the columns; true unless `columns` is given."),
+      texts("data.columns", kShapesWeights,
+            "Names for the columns of a file without a header, or in place of its header's."),
+      flag("data.quotes", kShapesWeights, "",
+           "Whether cells may stand in double quotes. If not given they may, but with tabs or `::` "
+           "only "
+           "where the first rows show it."),
+      choice("data.decimal", kShapesWeights, "", ". ,",
+             "The decimal mark, for a file whose first rows do not show it."),
+      text("data.encoding", kShapesWeights, "",
+           "The encoding of files that are not Unicode, as `iconv -l` names it. If not given, "
+           "GB18030 "
+           "and Latin-1 are told apart."),
+      texts("data.missing", kShapesWeights,
+            "The cells that stand for no value, in place of `NA`, `?` and the other "
+            "[usual ones](features.md#missing-and-unseen-values). An empty cell always does."),
+      text("runner.valid_data_dir", kOperational, "",
+           "A file, folder or glob to validate on after each epoch."),
+      real(kFraction, kShapesWeights, "0", {0, 0.99},
+           "Or hold this share of the training rows out to validate on, at random."),
+      text(kTimeColumn, kShapesWeights, "",
+           "Hold out the latest rows by this column instead: `valid_fraction` of them, or those "
+           "from "
+           "`valid_from` on."),
+      text(kFrom, kShapesWeights, "",
+           "The first time that is held out: a number, or a date or time in ISO form."),
+      flag("runner.shuffle", kShapesWeights, "",
+           "Shuffle the training rows anew in each epoch; true with `data.features`, and else "
+           "false."),
+      integer(
+          "runner.shuffle_window", kShapesWeights, "", {1, 1e9},
+          "Rows are shuffled within runs of this many, which are held in memory. If not given, as "
+          "many as fit 256 MB, up to four million."),
+      text("runner.cache_dir", kOperational, "",
+           "A folder, relative to the working directory, in which to keep encoded rows for later "
+           "epochs "
+           "and runs."),
+  };
+}
+
+ColumnOptions read_column_options(const Settings& settings) {
+  ColumnOptions options;
+  if (settings.has("data.separator")) {
+    options.separator = plain_separator(settings.text("data.separator"));
+    if (options.separator->find_first_of("\"\r\n") != std::string::npos) {
+      fail("{} cannot hold a quote or a line break", settings.where("data.separator"));
+    }
+  }
+  if (settings.has("data.header")) options.header = settings.flag("data.header");
+  if (settings.has("data.columns")) {
+    options.names = settings.texts("data.columns");
+    if (options.names->empty() || options.names->size() > kMostColumns) {
+      fail("{} must name from 1 to {} columns", settings.where("data.columns"), kMostColumns);
+    }
+  }
+  if (settings.has("data.quotes")) options.quotes = settings.flag("data.quotes");
+  if (settings.has("data.decimal")) options.decimal = settings.text("data.decimal");
+  if (settings.has("data.encoding")) {
+    options.encoding = plain_encoding(settings.text("data.encoding"));
+    if (!options.encoding) {
+      fail("{} is {}, which this machine does not know. `iconv -l` lists those that it does",
+           settings.where("data.encoding"), quote(settings.text("data.encoding")));
+    }
+  }
+  if (settings.has("data.missing")) options.missing = settings.texts("data.missing");
+  return options;
+}
+
+bool has_features(const Settings& settings) {
+  return settings.node(kFeatures) != nullptr || format_of(settings).starts_with("lib");
+}
+
+std::optional<FeatureSet> read_feature_set(const Settings& settings, const ConfigFolder& folder) {
+  if (!has_features(settings)) {
+    constexpr std::string_view kNeed = "data.features, which `scull init` writes for a file";
+    for (const Key& key : data_keys()) {
+      const bool is_for_columns = key.name.starts_with("data.") || key.name == kTimeColumn;
+      allow(settings, !is_for_columns || key.type == Key::Type::kFlag || key.name == kFeatures,
+            key.name, kNeed);
+    }
+    allow(settings, format_of(settings) != "csv" && format_of(settings) != "jsonl", "data.format",
+          kNeed);
+    return std::nullopt;
+  }
+  FeatureSet set{.label = read_label(settings)};
+  const ConfigNode* list = settings.node(kFeatures);
+  read_features(list != nullptr ? *list : all_pairs_as_fields(), folder, set);
+  return set;
+}
+
+void read_row_choices(const Settings& settings, const ConfigFolder& folder, TrainJob& job) {
+  read_validation(settings, folder, job.validation_data);
+  job.shuffles = settings.has("runner.shuffle")
+                     ? settings.flag("runner.shuffle")
+                     : has_features(settings) || settings.has("runner.shuffle_window");
+  if (settings.has("runner.shuffle_window"))
+    job.shuffle_window = settings.integer("runner.shuffle_window");
+  if (settings.has("runner.cache_dir")) job.cache_folder = local_path(settings, "runner.cache_dir");
+
+  job.identity["runner.shuffle"] = job.shuffles ? "true" : "false";
+  std::vector<std::string> names;
+  if (const std::optional<FeatureSet>& set = job.model.schema.features) {
+    for (const Feature& feature : set->features) {
+      names.push_back(feature.name);
+      job.identity["data.features." + feature.name] = describe(feature, *set);
+    }
+  }
+  job.identity[std::string(kFeatures)] = names.empty() ? "unset" : "[" + join(names) + "]";
+}
+
+}  // namespace scull
