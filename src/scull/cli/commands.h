@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "scull/engine/predict.h"
+#include "scull/job/starter_config.h"
 
 /// A function per command. Each prints its result, or throws.
 namespace scull::cli {
@@ -27,6 +28,9 @@ struct Arguments {
   std::vector<std::string> segments;
   PredictOptions predict;
 
+  StarterRequest starter;
+  bool force = false;
+
   std::string kind;
   int64_t rows = 0;
   std::string out;
@@ -36,6 +40,8 @@ struct Arguments {
 };
 
 void run(const Arguments& arguments, bool with_training, bool with_inference);
+void init(const Arguments& arguments);
+void check(const Arguments& arguments);
 void eval(const Arguments& arguments);
 void predict(const Arguments& arguments);
 void inspect(const Arguments& arguments);

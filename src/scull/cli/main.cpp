@@ -26,6 +26,9 @@ class CommandLine {
   CommandLine() {
     app_.set_version_flag("--version", "scull " SCULL_VERSION);
     app_.require_subcommand(1);
+    add_init();
+    add_config(add_command("check", "Show how a config reads its data, without training", check))
+        ->required();
     add_job_command("run", "Train, then score the test data", true, true);
     add_job_command("train", "Train, or resume training", true, false);
     add_job_command("infer", "Score the config's test data with saved models", false, true);
@@ -142,6 +145,22 @@ class CommandLine {
         ->type_name("NAME");
     predicting.add_option("--out", options.out, "Write here instead of to standard output")
         ->type_name("FILE");
+  }
+
+  void add_init() {
+    CLI::App& app = add_command("init", "Write a config for a data file", init);
+    StarterRequest& request = arguments_.starter;
+    app.add_option("DATA", request.data, "A file, folder or glob")->required();
+    app.add_option("--label", request.label, "The column to predict: a name, or a number from 1")
+        ->required()
+        ->type_name("COLUMN");
+    app.add_option("--model", request.model, "A built-in model; deepfm by default")
+        ->type_name("NAME");
+    app.add_option("--out", request.out, "The config to write, or - for standard output")
+        ->required()
+        ->type_name("CONFIG");
+    app.add_flag("--force", arguments_.force, "Replace a config that exists");
+    add_overrides(app);
   }
 
   void add_generate() {

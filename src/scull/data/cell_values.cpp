@@ -111,9 +111,12 @@ class TimeText {
 
 }  // namespace
 
+std::vector<std::string> usual_missing_marks() {
+  return {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", "?", "\\N"};
+}
+
 MissingMarks::MissingMarks(const ColumnOptions& options)
-    : marks_(options.missing.value_or(std::vector<std::string>{
-          "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", "?", "\\N"})) {
+    : marks_(options.missing.value_or(usual_missing_marks())) {
   for (const std::string& mark : marks_) first_bytes_[static_cast<uint8_t>(mark[0])] = true;
 }
 

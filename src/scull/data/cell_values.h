@@ -11,6 +11,8 @@
 /// What the text of one cell means. Saved models depend on the keys, which must never change.
 namespace scull {
 
+std::vector<std::string> usual_missing_marks();
+
 /// The cells that stand for no value.
 class MissingMarks {
  public:

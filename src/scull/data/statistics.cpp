@@ -11,6 +11,21 @@ Scaling Moments::scaling() const {
   return {mean_, deviation > 0 ? deviation : 1};
 }
 
+void DistinctCount::add_hash(uint64_t hash) {
+  if (smallest_.size() > kKept && hash >= *smallest_.rbegin()) return;
+  smallest_.insert(hash);
+  if (smallest_.size() > kKept + 1) smallest_.erase(std::prev(smallest_.end()));
+}
+
+void DistinctCount::merge(const DistinctCount& other) {
+  for (const uint64_t hash : other.smallest_) add_hash(hash);
+}
+
+int64_t DistinctCount::estimate() const {
+  if (smallest_.size() <= kKept) return std::ssize(smallest_);
+  return std::llround(kKept * 0x1p64 / static_cast<double>(*smallest_.rbegin()));
+}
+
 std::vector<float> quantile_boundaries(std::vector<float> values, int64_t buckets) {
   std::ranges::sort(values);
   std::vector<std::pair<float, int64_t>> runs;

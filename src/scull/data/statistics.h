@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <vector>
 
 #include "scull/base/random.h"
@@ -46,6 +47,22 @@ class Reservoir {
   std::vector<T> values_;
   uint64_t seen_ = 0;
   Random random_{0};
+};
+
+/// Counts distinct ids by keeping the smallest of their hashes.
+class DistinctCount {
+ public:
+  void add(uint64_t id) { add_hash(Random(id).next()); }
+  void merge(const DistinctCount& other);
+  /// Exact up to `kKept`. Beyond, its standard error is 1.6%.
+  int64_t estimate() const;
+
+ private:
+  static constexpr size_t kKept = 4096;
+
+  void add_hash(uint64_t hash);
+
+  std::set<uint64_t> smallest_;
 };
 
 /// Where to cut the values into at most `buckets` of about equal counts. Each boundary is the least

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <fmt/ranges.h>
 #include <iterator>
 
 #include "scull/base/log.h"
@@ -28,6 +29,16 @@ void check_output_destroys_nothing(FileSystem& file_system, const std::string& o
   }
 }
 
+std::string score_header(const Label& label, const PredictOptions& options) {
+  if (label.task != Task::kMulticlass) return csv_cell(options.score_name, options.verbatim);
+  std::vector<std::string> names;
+  names.reserve(label.classes.size());
+  for (const std::string& name : label.classes) {
+    names.push_back(csv_cell(options.score_name + "_" + name, options.verbatim));
+  }
+  return join(names, ",");
+}
+
 }  // namespace
 
 Report predict(Context& context, const SavedModel& saved, const DataPass& data,
@@ -45,7 +56,8 @@ Report predict(Context& context, const SavedModel& saved, const DataPass& data,
   OutputFile out(context.file_system, options.out);
   for (const std::string& column : options.keep)
     out.write(csv_cell(column, options.verbatim) + ",");
-  out.write(csv_cell(options.score_name, options.verbatim) + "\n");
+  const Schema& schema = saved.manifest().model.schema;
+  out.write(score_header(schema.label(), options) + "\n");
   // A bar would be drawn across scores that go to the same terminal.
   std::optional<Progress> progress;
   if (options.out != kStandardStream)
@@ -57,12 +69,15 @@ Report predict(Context& context, const SavedModel& saved, const DataPass& data,
     if (progress) progress->batch_read();
     auto cell = indexed->batch.kept.begin();
     lines.clear();
-    for (const float score : scorer.score(*indexed, loading.files).scores) {
+    const std::span<const float> scores = scorer.score(*indexed, loading.files).scores;
+    for (int64_t row = 0; row < indexed->batch.rows; ++row) {
       for (size_t column = 0; column < options.keep.size(); ++column, ++cell) {
         if (!cell->empty()) ever_filled[column] = true;
         lines += csv_cell(*cell, options.verbatim) + ",";
       }
-      fmt::format_to(std::back_inserter(lines), "{}\n", score);
+      fmt::format_to(
+          std::back_inserter(lines), "{}\n",
+          fmt::join(scores.subspan(row * schema.score_width(), schema.score_width()), ","));
     }
     out.write(lines);
     report.rows += indexed->batch.rows;

@@ -1,5 +1,6 @@
 #include "scull/job/data_config.h"
 
+#include <algorithm>
 #include <set>
 
 #include "scull/base/text.h"
@@ -57,8 +58,7 @@ Label read_label(const Settings& settings) {
     fail("{} needs data.label, the column to predict", settings.where(kFeatures));
   }
   if (label.column.empty()) label.column = "label";
-  const auto* task = std::ranges::find(kTaskNames, settings.text("data.task"));
-  label.task = static_cast<Task>(task - kTaskNames.begin());
+  label.task = read_task(settings);
   read_classes(settings, label);
   label.weight_column = text_or_empty(settings, "data.weight");
   label.negative_sampling = settings.real("data.negative_sampling");
@@ -162,6 +162,17 @@ std::vector<Key> data_keys() {
            "epochs "
            "and runs."),
   };
+}
+
+bool is_reading_key(std::string_view name) {
+  constexpr std::array kNames{"data.format", "data.separator", "data.header",   "data.columns",
+                              "data.quotes", "data.decimal",   "data.encoding", "data.missing"};
+  return std::ranges::count(kNames, name) > 0;
+}
+
+Task read_task(const Settings& settings) {
+  return static_cast<Task>(std::ranges::find(kTaskNames, settings.text("data.task")) -
+                           kTaskNames.begin());
 }
 
 ColumnOptions read_column_options(const Settings& settings) {

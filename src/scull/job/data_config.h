@@ -12,7 +12,12 @@ namespace scull {
 
 std::vector<Key> data_keys();
 
+/// Whether the key says how files are read, and so also counts without a config.
+bool is_reading_key(std::string_view name);
+
 ColumnOptions read_column_options(const Settings& settings);
+
+Task read_task(const Settings& settings);
 
 /// Whether the config has features of its own, instead of a model's fixed slots.
 bool has_features(const Settings& settings);

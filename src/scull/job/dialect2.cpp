@@ -172,26 +172,25 @@ Job load_job(FileSystem& file_system, const JobRequest& request, const StockFile
   } else if (request.infer) {
     job.infer = read_infer(settings, folder, model);
   }
+  job.resolved = settings.resolved(Key::Role::kOperational);
+  if (job.train) {
+    for (const auto& [key, value] : job.train->identity) job.resolved[key] = value;
+  }
+  std::erase_if(job.resolved, [](const auto& entry) { return entry.second == "unset"; });
   return job;
 }
 
 ScoringOptions scoring_options(const std::string& data_path,
                                const std::vector<std::string>& overrides) {
-  constexpr std::array<std::string_view, 18> kRelevant{
-      "data.separator",      "data.header",
-      "data.columns",        "data.quotes",
-      "data.decimal",        "data.encoding",
-      "data.missing",        "data.format",
-      "data.group",          "runner.metrics_by",
-      "data.hash",           "data.hash_buckets",
-      "runner.device",       "runner.infer_batch_size",
-      "runner.max_bad_rows", "runner.print_interval",
-      "runner.precision",    "runner.threads"};
+  constexpr std::array<std::string_view, 10> kRelevant{
+      "data.group",       "runner.metrics_by",       "data.hash",           "data.hash_buckets",
+      "runner.device",    "runner.infer_batch_size", "runner.max_bad_rows", "runner.print_interval",
+      "runner.precision", "runner.threads"};
   ConfigNode root;
   for (const std::string& assignment : overrides) apply_override(root, assignment);
   const Settings settings(root, common_keys());
   for (const ConfigNode& node : flatten(root)) {
-    if (std::ranges::count(kRelevant, node.key) > 0) continue;
+    if (is_reading_key(node.key) || std::ranges::count(kRelevant, node.key) > 0) continue;
     log::warn("{} has no effect on a saved model", quote(node.key));
   }
   return {read_runtime(settings), read_pass(settings, data_path, reader_from_data_keys(settings),

@@ -105,6 +105,8 @@ struct Job {
   Runtime runtime;
   std::optional<TrainJob> train;
   std::optional<InferJob> infer;
+  /// Every key that has an effect and a value, to show.
+  std::map<std::string, std::string> resolved;
 };
 
 }  // namespace scull

@@ -1,0 +1,140 @@
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "scull/base/log.h"
+#include "scull/base/machine.h"
+#include "scull/base/text.h"
+#include "scull/cli/commands.h"
+#include "scull/cli/output.h"
+#include "scull/engine/dry_run.h"
+#include "scull/job/dialect2.h"
+
+namespace scull::cli {
+namespace {
+
+/// The values of one slot in one row, without padding.
+Json encoded(const Schema& schema, const Slot& slot, const Batch& batch, int64_t row) {
+  const Column& column = batch.columns[slot.field];
+  const bool is_hashed = schema.fields[slot.field].id_count == 0;
+  const bool is_list = schema.features && slot.field + 1 < schema.fields.size() &&
+                       schema.fields[slot.field + 1].name == "factors:" + slot.name;
+  const uint64_t padding = is_hashed ? Vocabulary::kPaddingKey : Vocabulary::kPaddingRow;
+  const uint64_t missing = is_hashed ? Vocabulary::kMissingKey : Vocabulary::kMissingRow;
+  Json values = Json::array();
+  for (int64_t i = 0; i < slot.width; ++i) {
+    const int64_t at = row * column.width + slot.offset + i;
+    if (!column.holds_ids) {
+      // The shortest decimal that gives this float.
+      values.push_back(parse_real(fmt::format("{}", column.numbers[at])).value_or(0));
+    } else if (!is_list || column.ids[at] != padding) {
+      values.push_back(schema.features && column.ids[at] == missing ? Json()
+                                                                    : Json(column.ids[at]));
+    }
+  }
+  return slot.width == 1 && !is_list ? values[0] : values;
+}
+
+Json first_rows(const DryRun& run) {
+  const Schema& schema = run.model.schema;
+  Json rows = Json::array();
+  for (int64_t row = 0; row < run.first_rows.rows; ++row) {
+    Json& cells = rows.emplace_back(Json::object());
+    for (const Slot& slot : schema.slots) {
+      if (cells.contains(slot.name) || schema.fields[slot.field].name == kTimeField) continue;
+      cells[slot.name] = encoded(schema, slot, run.first_rows, row);
+    }
+  }
+  return rows;
+}
+
+Json describe(const SlotSummary& slot) {
+  Json described{{"name", slot.name}, {"type", slot.type}};
+  if (slot.missing) described["missing"] = *slot.missing;
+  if (slot.distinct) described["distinct"] = *slot.distinct;
+  if (slot.values) {
+    described.update(
+        {{"least", slot.values->least}, {"mean", slot.values->mean}, {"most", slot.values->most}});
+  }
+  return described;
+}
+
+/// In JSON's form, which keeps control characters from the terminal.
+std::string shown(const Json& value) {
+  const std::string text = value.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return value.is_string() ? text.substr(1, text.size() - 2) : text;
+}
+
+std::string slot_table(const std::vector<SlotSummary>& slots) {
+  size_t width = 4;
+  for (const SlotSummary& slot : slots) width = std::clamp<size_t>(slot.name.size(), width, 40);
+  const auto line = [&](const std::array<std::string, 7>& cells) {
+    const std::string text =
+        fmt::format("{:<{}}  {:<8}{:>9}{:>12}{:>13}{:>13}{:>13}", cells[0], width, cells[1],
+                    cells[2], cells[3], cells[4], cells[5], cells[6]);
+    return fmt::format("  {}\n", trim(text));
+  };
+  std::string table = line({"name", "type", "missing", "distinct", "least", "mean", "most"});
+  for (const SlotSummary& slot : slots) {
+    std::array<std::string, 7> cells{shown(slot.name), slot.type};
+    if (slot.missing) cells[2] = fmt::format("{:.1f}%", 100 * *slot.missing);
+    if (slot.distinct) cells[3] = std::to_string(*slot.distinct);
+    if (slot.values) {
+      cells[4] = fmt::format("{:.6g}", slot.values->least);
+      cells[5] = fmt::format("{:.6g}", slot.values->mean);
+      cells[6] = fmt::format("{:.6g}", slot.values->most);
+    }
+    table += line(cells);
+  }
+  return table;
+}
+
+std::string to_text(const Json& result, const DryRun& run) {
+  std::string text = fmt::format("Model: {}\n  Beside PaddleRec: {}\n\nConfig:\n", run.model.name,
+                                 result["paddlerec"].get<std::string>());
+  for (const auto& [key, value] : result["config"].items()) {
+    text += fmt::format("  {}: {}\n", shown(key), shown(value));
+  }
+  text += "\nRows:\n";
+  for (const RowCount& count : run.counts) {
+    text += fmt::format("  {}: {}{}\n", count.part, count.rows,
+                        count.rejected > 0 ? fmt::format(", and {} bad ones", count.rejected) : "");
+  }
+  text += "\nFirst rows, as encoded:\n";
+  for (const Json& row : result["first_rows"]) text += fmt::format("  {}\n", shown(row));
+  const auto size = [](int64_t bytes) { return format_bytes(static_cast<double>(bytes)); };
+  return text +
+         fmt::format(
+             "\nSlots, over the training rows (of a list, its length):\n{}\nMemory:\n  weights and "
+             "optimiser state: {}\n  shuffling: {}\n  this machine: {}\n",
+             slot_table(run.slots), size(run.weight_bytes), size(run.shuffle_bytes),
+             size(memory_limit_bytes()));
+}
+
+}  // namespace
+
+void check(const Arguments& arguments) {
+  FileSystem& file_system = local_file_system();
+  const Job job = load_job(file_system, {arguments.config, arguments.overrides});
+  Context context(file_system, job.runtime);
+  const DryRun run = dry_run(context, job);
+  const int64_t bytes = run.weight_bytes + run.shuffle_bytes;
+  if (bytes > memory_limit_bytes()) {
+    log::warn("training would need more memory than this machine has. Make the tables smaller");
+  }
+
+  Json result{
+      {"model", run.model.name},
+      {"paddlerec", Registry<ModelDefinition>::find(run.model.name)->paddlerec},
+      {"config", job.resolved},
+      {"rows", run.counts[0].rows},
+      {"rows_rejected", run.counts[0].rejected},
+      {"first_rows", first_rows(run)},
+      {"memory_bytes",
+       {{"weights", run.weight_bytes}, {"shuffling", run.shuffle_bytes}, {"total", bytes}}}};
+  for (const RowCount& count : run.counts) result["row_counts"][count.part] = count.rows;
+  for (const SlotSummary& slot : run.slots) result["slots"].push_back(describe(slot));
+  return arguments.json ? print_json(result) : print_text(to_text(result, run));
+}
+
+}  // namespace scull::cli

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "scull/data/column_format.h"
+#include "scull/data/files.h"
+
+namespace scull {
+
+/// One column of some rows, with each distinct text held once.
+struct SampledColumn {
+  static constexpr int32_t kMissing = -1;
+  /// Stands between the items of what the format itself gives as a list.
+  static constexpr char kItemSeparator = '\x1f';
+
+  std::string name;
+  /// In order of first appearance, with how often each occurs.
+  std::vector<std::string> texts;
+  std::vector<int64_t> counts;
+  /// For each row, its position among the texts.
+  std::vector<int32_t> rows;
+
+  int64_t present() const;
+};
+
+/// The first rows of some data, to guess from.
+struct ColumnSample {
+  std::string format;
+  /// The first file's.
+  FileLayout layout;
+  SampledColumn label;
+  std::vector<SampledColumn> columns;
+  /// Whether these are all the rows.
+  bool is_whole = true;
+};
+
+/// The name of the `ColumnFormat` that the files' first line looks like.
+std::string guess_format(FileSystem& file_system, const std::vector<DataFile>& files);
+
+/// Reads up to 200,000 rows, and fewer if they are wide. Beyond those it only looks for a second
+/// value of the label, which is a name or a number from 1. Throws an `InputError` at a bad row.
+ColumnSample sample_columns(FileSystem& file_system, const std::vector<DataFile>& files,
+                            const std::string& format, const ColumnOptions& options,
+                            const std::string& label);
+
+}  // namespace scull

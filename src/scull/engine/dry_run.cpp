@@ -1,0 +1,199 @@
+#include "scull/engine/dry_run.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "scull/data/encoder.h"
+#include "scull/data/statistics.h"
+#include "scull/engine/fit.h"
+#include "scull/store/table_budget.h"
+
+namespace scull {
+namespace {
+
+constexpr int64_t kShownRows = 3;
+
+/// Follows one slot through the batches.
+class SlotTally {
+ public:
+  SlotTally(const Schema& schema, const Slot& slot) : ids_(slot), numbers_(slot) {
+    const Field& field = schema.fields[slot.field];
+    has_ids_ = field.kind == Field::Kind::kIds;
+    has_numbers_ = !has_ids_;
+    summary_ = {slot.name, slot.field == kLabelField ? "label" : has_ids_ ? "id" : "number"};
+    if (field.name == kWeightField) summary_.type = "weight";
+  }
+
+  SlotTally(const Schema& schema, const Slot& slot, const Feature& feature)
+      : SlotTally(schema, slot) {
+    summary_.type = kFeatureTypeNames[static_cast<size_t>(feature.type)];
+    knows_missing_ = feature.type != Feature::Type::kCross;
+    is_list_ = feature.is_list();
+    if (const std::optional<size_t> raw = schema.find_field(raw_field(feature))) {
+      has_numbers_ = true;
+      numbers_ = {slot.name, *raw, 0, schema.fields[*raw].width};
+    }
+    if (!feature.has_ids()) return;
+    const Vocabulary& vocabulary = schema.feature_set().vocabulary_of(feature);
+    padding_ = vocabulary.padding_id();
+    missing_id_ = vocabulary.grows() ? Vocabulary::kMissingKey : Vocabulary::kMissingRow;
+  }
+
+  void add(const Batch& batch) {
+    for (int64_t row = 0; row < batch.rows; ++row) {
+      ++rows_;
+      if (has_ids_) add_ids(batch.columns[ids_.field], row);
+      if (has_numbers_) add_numbers(batch.columns[numbers_.field], row);
+    }
+  }
+
+  const DistinctCount& distinct() const { return distinct_; }
+  size_t field() const { return ids_.field; }
+
+  SlotSummary summary() const {
+    SlotSummary summary = summary_;
+    if (knows_missing_)
+      summary.missing = static_cast<double>(missing_) / static_cast<double>(rows_);
+    if (has_ids_) summary.distinct = distinct_.estimate();
+    if (moments_.count() > 0) summary.values = {least_, moments_.scaling().mean, most_};
+    return summary;
+  }
+
+ private:
+  void add_ids(const Column& column, int64_t row) {
+    for (const uint64_t id :
+         std::span(column.ids).subspan(row * column.width + ids_.offset, ids_.width)) {
+      if (id == missing_id_ && !has_numbers_) ++missing_;
+      if (id != missing_id_ && id != padding_) distinct_.add(id);
+    }
+  }
+
+  void add_numbers(const Column& column, int64_t row) {
+    const auto values =
+        std::span(column.numbers).subspan(row * column.width + numbers_.offset, numbers_.width);
+    if (std::isnan(values[0]) || (is_list_ && values[0] == 0)) ++missing_;
+    for (const float value : values) {
+      if (std::isnan(value)) continue;
+      moments_.add(value);
+      least_ = std::min(least_, value);
+      most_ = std::max(most_, value);
+    }
+  }
+
+  SlotSummary summary_;
+  Slot ids_;
+  Slot numbers_;
+  bool has_ids_ = false;
+  bool has_numbers_ = false;
+  bool knows_missing_ = false;
+  bool is_list_ = false;
+  std::optional<uint64_t> padding_;
+  std::optional<uint64_t> missing_id_;
+
+  int64_t rows_ = 0;
+  int64_t missing_ = 0;
+  DistinctCount distinct_;
+  Moments moments_;
+  float least_ = INFINITY;
+  float most_ = -INFINITY;
+};
+
+std::vector<SlotTally> tallies_for(const Schema& schema) {
+  std::map<std::string, const Feature*> by_field;
+  if (schema.features) {
+    for (const Feature& feature : schema.features->features) by_field[feature.field()] = &feature;
+  }
+  std::vector<SlotTally> tallies;
+  for (const Slot& slot : schema.slots) {
+    const std::string& field = schema.fields[slot.field].name;
+    if (const auto feature = by_field.find(field); feature != by_field.end()) {
+      tallies.emplace_back(schema, slot, *feature->second);
+    } else if (!schema.features || slot.field == kLabelField || field == kWeightField) {
+      tallies.emplace_back(schema, slot);
+    }
+  }
+  return tallies;
+}
+
+RowCount read_all(Context& context, std::string part, LoaderOptions options,
+                  const std::function<void(const Batch&)>& use = nullptr) {
+  options.sampling = {};
+  options.cache = {};
+  RowCount count{std::move(part)};
+  Loader loader(context.file_system, context.team, options);
+  for (Batch batch = loader.make_batch(); loader.next(batch); count.rows += batch.rows) {
+    if (use) use(batch);
+  }
+  if (count.rows == 0) fail("{}: there is no {} row", options.files[0].path, count.part);
+  count.rejected = loader.position().rows_rejected;
+  return count;
+}
+
+int64_t weight_bytes(const Model& model, const std::vector<SlotTally>& tallies, DType dtype,
+                     const Optimizer& optimizer) {
+  const int64_t copies = 1 + std::ssize(optimizer.state_names());
+  int64_t bytes = 0;
+  for (const Weight& weight : model.graph.weights()) {
+    if (weight.growth) continue;
+    bytes += product(weight.shape).size * size_of(dtype) *
+             (weight.kind == Weight::Kind::kState ? 1 : copies);
+  }
+  const std::vector<TableGroup> groups = group_tables(model.graph);
+  for (const TableGroup& group : groups) {
+    if (!group.tables[0].growth) continue;
+    DistinctCount ids;
+    for (const SlotTally& tally : tallies) {
+      if (std::ranges::count(group.id_inputs, model.schema.fields[tally.field()].name) > 0) {
+        ids.merge(tally.distinct());
+      }
+    }
+    const TableBudget budget = table_budget(groups, group, dtype, optimizer);
+    bytes += std::min(ids.estimate() + 2, budget.most_rows) * budget.row_bytes;
+  }
+  return bytes;
+}
+
+}  // namespace
+
+DryRun dry_run(Context& context, const Job& job) {
+  SCULL_ASSERT(job.train.has_value());
+  FileSystem& file_system = context.file_system;
+  const TrainJob& train = *job.train;
+  DryRun run{fit_model(context, train)};
+
+  LoaderOptions options = training_rows(file_system, train, run.model, 0);
+  options.schema = with_raw_fields(options.schema);
+  run.first_rows = Batch(options.schema);
+  std::vector<SlotTally> tallies = tallies_for(options.schema);
+  const RowCount training = read_all(context, "training", options, [&](const Batch& batch) {
+    run.first_rows.append(batch, {0, std::min(batch.rows, kShownRows - run.first_rows.rows)});
+    context.team.run([&](Share share) {
+      const Range ours = share.of(std::ssize(tallies));
+      for (SlotTally& tally : std::span(tallies).subspan(ours.begin, ours.size())) tally.add(batch);
+    });
+  });
+  run.counts.push_back(training);
+  for (const SlotTally& tally : tallies) run.slots.push_back(tally.summary());
+
+  int64_t rows_in_files = training.rows;
+  if (train.validation_data.exists()) {
+    run.counts.push_back(
+        read_all(context, "validation", validation_rows(file_system, train, run.model)));
+    if (train.validation_data.path.empty()) rows_in_files += run.counts.back().rows;
+  }
+  if (job.infer) {
+    const DataPass& test = job.infer->data;
+    run.counts.push_back(read_all(context, "test",
+                                  {.files = find_data_files(file_system, test.path),
+                                   .schema = run.model.schema,
+                                   .reader = test.reader.applied_to(options.reader),
+                                   .max_bad_rows = test.max_bad_rows}));
+  }
+  run.weight_bytes = weight_bytes(run.model, tallies, context.dtype(), train.optimizer);
+  run.shuffle_bytes =
+      std::min(options.sampling.shuffle_window, rows_in_files) * run.model.schema.row_bytes();
+  return run;
+}
+
+}  // namespace scull

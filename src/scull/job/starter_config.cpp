@@ -1,0 +1,245 @@
+#include "scull/job/starter_config.h"
+
+#include <algorithm>
+#include <bit>
+#include <filesystem>
+
+#include "scull/base/log.h"
+#include "scull/base/text.h"
+#include "scull/data/cell_values.h"
+#include "scull/data/column_guess.h"
+#include "scull/job/data_config.h"
+#include "scull/job/feature_config.h"
+#include "scull/job/keys.h"
+
+namespace scull {
+namespace {
+
+/// A user's text as one YAML scalar, bare only where no reader could take it for anything else.
+std::string scalar(std::string_view text) {
+  const auto is_letter = [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); };
+  const auto is_plain = [&](char c) { return is_letter(c) || (c >= '0' && c <= '9') || c == '_'; };
+  const std::string word = to_lower(text);
+  if (!text.empty() && is_letter(text[0]) && std::ranges::all_of(text, is_plain) &&
+      !truth_of(text) && word != "null" && word != "on" && word != "off") {
+    return std::string(text);
+  }
+  std::string quoted = "\"";
+  for (const char c : text) {
+    if (c == '"' || c == '\\') quoted += '\\';
+    const bool is_control = (c >= 0 && c < ' ') || c == '\x7f';
+    quoted += c == '\t' ? "\\t" : is_control ? fmt::format("\\x{:02x}", c) : std::string(1, c);
+  }
+  return quoted + '"';
+}
+
+std::string scalars(const std::vector<std::string>& texts) {
+  std::vector<std::string> all;
+  all.reserve(texts.size());
+  for (const std::string& text : texts) all.push_back(scalar(text));
+  return "[" + join(all) + "]";
+}
+
+std::string feature_item(const ColumnGuess& guess, const Feature& feature) {
+  std::string item = fmt::format("{{name: {}, type: {}", scalar(feature.name),
+                                 kFeatureTypeNames[static_cast<size_t>(feature.type)]);
+  if (!feature.separator.empty()) item += ", separator: " + scalar(feature.separator);
+  if (feature.weighted) item += ", weighted: true";
+  if (feature.pooling != Feature::Pooling::kMean) {
+    item += fmt::format(", pooling: {}", kPoolingNames[static_cast<size_t>(feature.pooling)]);
+  }
+  if (feature.is_list() && feature.width > 0) item += fmt::format(", max_len: {}", feature.width);
+  if (feature.standardise) item += ", transform: standardise";
+  if (feature.buckets > 0) item += fmt::format(", buckets: {}", feature.buckets);
+  if (guess.min_count > 1) item += fmt::format(", min_count: {}", guess.min_count);
+  return item + "}";
+}
+
+class Writer {
+ public:
+  Writer(const StarterRequest& request, const ModelDefinition& model, const ColumnOptions& options,
+         const ColumnSample& sample, const LabelGuess& label)
+      : request_(request),
+        model_(model),
+        options_(options),
+        sample_(sample),
+        label_(label),
+        guesses_(guess_columns(sample, label)),
+        rows_(std::ssize(sample.label.rows)) {}
+
+  StarterConfig write() && {
+    config_.label = label_.label.column;
+    config_.task = kTaskNames[static_cast<size_t>(label_.label.task)];
+    line(fmt::format(
+        "# Written by `scull init` from {} {} rows. The types are guesses, so look them over.",
+        sample_.is_whole ? "all" : "the first", rows_));
+    line(
+        "# `scull check -m` with this file shows how rows are read, and `scull keys` lists every "
+        "key.");
+    line(fmt::format("model: {}\n\ndata:", model_.name));
+    write_reading();
+    write_label();
+    write_features();
+    write_runner();
+    write_hyper_parameters();
+    return std::move(config_);
+  }
+
+ private:
+  void line(std::string_view text, std::string_view comment = "") {
+    config_.text +=
+        comment.empty() ? std::string(text) : fmt::format("{:<44}  # {}", text, comment);
+    config_.text += '\n';
+  }
+
+  void write_reading() {
+    const FileLayout& layout = sample_.layout;
+    line("  format: " + sample_.format);
+    if (sample_.format == "csv") {
+      line("  separator: " + scalar(layout.delimiting.separator));
+      line(fmt::format("  header: {}", layout.has_header));
+      if (options_.names || !layout.has_header) line("  columns: " + scalars(layout.columns));
+      if (options_.quotes) line(fmt::format("  quotes: {}", *options_.quotes));
+      if (options_.decimal || layout.decimal == ',') {
+        line("  decimal: " + scalar(options_.decimal.value_or(",")));
+      }
+    }
+    if (options_.encoding) line("  encoding: " + scalar(*options_.encoding));
+
+    std::vector<std::string> marks = options_.missing.value_or(usual_missing_marks());
+    const size_t known = marks.size();
+    for (const ColumnGuess& guess : guesses_) {
+      for (const std::string& mark : guess.missing_marks) {
+        if (std::ranges::count(marks, mark) == 0) marks.push_back(mark);
+      }
+    }
+    if (options_.missing || marks.size() > known) line("  missing: " + scalars(marks));
+  }
+
+  void write_label() {
+    const Label& label = label_.label;
+    line("  label: " + scalar(label.column));
+    line("  task: " + config_.task, label_.reason);
+    if (label.positive.empty()) return;
+    line("  positive: " + scalar(label.positive), "the score is the probability of this label");
+    line("  negative: " + scalar(label.negative));
+  }
+
+  void write_features() {
+    line("  features:");
+    std::vector<std::string> notes;
+    for (size_t column = 0; column < guesses_.size(); ++column) {
+      const ColumnGuess& guess = guesses_[column];
+      const std::string& name = sample_.columns[column].name;
+      if (guess.feature) {
+        line("    - " + feature_item(guess, *guess.feature), guess.reason);
+        config_.features.push_back(name);
+      } else if (!guess.reason.empty()) {
+        notes.push_back(fmt::format("{} is left out, since {}", quote(name), guess.reason));
+        config_.left_out.push_back(name);
+      }
+    }
+    for (const std::string& note : notes) line("    # " + note + ".");
+    if (config_.features.empty()) {
+      fail("{}: no column besides the label can serve as a feature{}{}", request_.data,
+           notes.empty() ? "" : ": ", join(notes, "; "));
+    }
+    if (config_.features.size() > kMostFeatures) {
+      fail("{} has {} columns that could be features, and the limit is {}", request_.data,
+           config_.features.size(), kMostFeatures);
+    }
+  }
+
+  std::string data_path() const {
+    const std::filesystem::path given = request_.data;
+    if (given.is_absolute() || request_.out == kStandardStream) return given;
+    // The last part stays as it was given, since it may be a link or a glob.
+    const auto folder = std::filesystem::path(canonical_path(parent_path(request_.data)));
+    return (folder / given.filename())
+        .lexically_proximate(canonical_path(parent_path(request_.out)));
+  }
+
+  void write_runner() {
+    // A small file needs small batches to get enough steps into an epoch.
+    const int64_t batch =
+        std::clamp<int64_t>(std::bit_floor(static_cast<uint64_t>(rows_ / 100)), 16, 512);
+    line("\nrunner:");
+    line("  train_data_dir: " + scalar(data_path()), "relative to this file");
+    line("  # test_data_dir: test.csv", "`scull run` then scores it");
+    line(rows_ < 2000 ? "  valid_fraction: 0.2" : "  valid_fraction: 0.1",
+         "held out at random; or give valid_data_dir");
+    line("  # valid_time_column: time", "holds the latest rows out instead");
+    line(fmt::format("  train_batch_size: {}", batch));
+    line("  epochs: 100");
+    line("  early_stopping: 3", "epochs in a row without a gain");
+    line("  model_save_path: output", "relative to the working directory");
+    line("  keep_checkpoints: 1", "besides the best");
+    if (const int64_t unlabelled = rows_ - sample_.label.present(); unlabelled > 0) {
+      line(fmt::format("  max_bad_rows: {}", unlabelled), "rows without a label are skipped");
+      log::warn("{} rows have no label, and training will skip them", unlabelled);
+    }
+  }
+
+  bool has_key(std::string_view name) const {
+    return std::ranges::count(model_.keys, "hyper_parameters." + std::string(name), &Key::name) > 0;
+  }
+
+  void write_hyper_parameters() {
+    const bool is_deep = has_key("fc_sizes") || has_key("layer_sizes_dnn");
+    line("\nhyper_parameters:\n  optimizer:\n    class: Adam");
+    line(is_deep ? "    learning_rate: 0.002" : "    learning_rate: 0.005");
+    line("    plateau_factor: 0.3", "times the rate, after an epoch without a gain");
+    if (has_key("sparse_feature_dim"))
+      line("  sparse_feature_dim: 16", "the width of an id's vector");
+    for (const char* key : {"fc_sizes", "layer_sizes_dnn"}) {
+      if (has_key(key)) line(fmt::format("  {}: [128, 64]", key));
+    }
+  }
+
+  const StarterRequest& request_;
+  const ModelDefinition& model_;
+  const ColumnOptions& options_;
+  const ColumnSample& sample_;
+  const LabelGuess& label_;
+  std::vector<ColumnGuess> guesses_;
+  int64_t rows_;
+  StarterConfig config_;
+};
+
+Settings read_overrides(const std::vector<std::string>& overrides) {
+  ConfigNode root;
+  for (const std::string& assignment : overrides) apply_override(root, assignment);
+  Settings settings(root, common_keys());
+  for (const ConfigNode& node : flatten(root)) {
+    if (is_reading_key(node.key) || node.key == "data.task" || node.key == "runner.threads")
+      continue;
+    log::warn("{} has no effect on init. Put it into the config afterwards", quote(node.key));
+  }
+  return settings;
+}
+
+}  // namespace
+
+StarterConfig make_starter_config(FileSystem& file_system, const StarterRequest& request) {
+  const ModelDefinition* model = Registry<ModelDefinition>::find(to_lower(request.model));
+  if (model == nullptr) {
+    fail("--model is {}, and must be one of {}", quote(request.model),
+         join(Registry<ModelDefinition>::names()));
+  }
+  const Settings settings = read_overrides(request.overrides);
+  const ColumnOptions options = read_column_options(settings);
+  const std::vector<DataFile> files = find_data_files(file_system, request.data);
+  for (const DataFile& file : files) {
+    if (file.info.kind == FileInfo::Kind::kFile) continue;
+    fail("{} is a stream, and training needs files that it can read again", file.path);
+  }
+  const std::string format =
+      settings.has("data.format") ? settings.text("data.format") : guess_format(file_system, files);
+  const ColumnSample sample = sample_columns(file_system, files, format, options, request.label);
+  const std::optional<Task> task =
+      settings.given("data.task") ? std::optional(read_task(settings)) : std::nullopt;
+  const LabelGuess label = guess_label(sample.label, sample.layout.decimal, task);
+  return Writer(request, *model, options, sample, label).write();
+}
+
+}  // namespace scull
