@@ -3,6 +3,7 @@ project(Scull VERSION 0.1.0 LANGUAGES C CXX)
 
 option(SCULL_TESTS "Build the C++ tests" ON)
 option(SCULL_WERROR "Treat compiler warnings as errors" OFF)
+option(SCULL_FUZZ "Add the libFuzzer programs, which need Clang" OFF)
 set(SCULL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -32,6 +33,10 @@ if(SCULL_SANITIZE)
 endif()
 
 include(cmake/Dependencies.cmake)
+
+if(SCULL_FUZZ)
+  include(cmake/Fuzz.cmake)
+endif()
 
 # The digests of PaddleRec's own Python files are compiled in.
 set(stock_files_path ${PROJECT_SOURCE_DIR}/src/scull/job/stock-files.tsv)

@@ -7,7 +7,7 @@ CMAKE_FLAGS ?=
 CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h')
 PYTHON_SOURCE := bench scripts/check_layout.py
 
-.PHONY: build demo test lint format docs sanitize bench accuracy memory clean
+.PHONY: build demo test lint format docs sanitize fuzz bench accuracy starter frappe reading tables memory clean
 .NOTPARALLEL:
 
 build:
@@ -51,14 +51,25 @@ sanitize:
 	cmake --build build/sanitize --target scull_tests --parallel $$(nproc)
 	build/sanitize/bin/scull_tests --gtest_brief=1
 
+FUZZ_SECONDS ?= 60
+fuzz:
+	@scripts/install-packages build lint fuzz
+	CC=clang-19 CXX=clang++-19 cmake -S . -B build/fuzz -G Ninja -DSCULL_FUZZ=ON -DSCULL_TESTS=OFF \
+	  -DSCULL_SANITIZE=address,undefined
+	cmake --build build/fuzz --target fuzzers --parallel $$(nproc)
+	scripts/fuzz build/fuzz $(FUZZ_SECONDS)
+
 bench: build $(VENV)/test.installed $(VENV)/bench.installed
 	$(PYTHON) -m bench.speed $(CASES)
 
 accuracy: build $(VENV)/test.installed
 	$(PYTHON) -m bench.accuracy $(DATA)
 
-memory: build $(VENV)/test.installed
-	$(PYTHON) -m bench.memory
+starter: build $(VENV)/test.installed
+	$(PYTHON) -m bench.starter $(DATA)
+
+frappe reading tables memory: build $(VENV)/test.installed
+	$(PYTHON) -m bench.$@
 
 $(VENV)/%.installed: requirements/%.txt
 	@scripts/install-packages test

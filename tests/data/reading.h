@@ -10,16 +10,18 @@
 
 namespace scull::test {
 
-/// Each row as text: label, ids and numbers.
+/// Each row as text, field by field.
 inline std::vector<std::string> rows_of(const Batch& batch) {
-  std::vector<std::string> rows;
+  std::vector<std::string> rows(batch.rows);
   for (int64_t row = 0; row < batch.rows; ++row) {
-    const Column& ids = batch.columns[1];
-    const Column& numbers = batch.columns[2];
-    rows.push_back(fmt::format(
-        "{} | {} | {}", batch.labels()[row],
-        fmt::join(std::span(ids.ids).subspan(row * ids.width, ids.width), " "),
-        fmt::join(std::span(numbers.numbers).subspan(row * numbers.width, numbers.width), " ")));
+    for (const Column& column : batch.columns) {
+      const auto values = [&](const auto& all) {
+        return fmt::to_string(
+            fmt::join(std::span(all).subspan(row * column.width, column.width), " "));
+      };
+      if (!rows[row].empty()) rows[row] += " | ";
+      rows[row] += column.holds_ids ? values(column.ids) : values(column.numbers);
+    }
   }
   return rows;
 }

@@ -35,12 +35,12 @@ TEST(DcnFormats, TheSecondTakesLogarithmsOnBothPaths) {
 TEST(AutoIntFormat, ReadsALabelIndicesAndValues) {
   EXPECT_THAT(read_as("autoint", "1 3 99 0.5 1\r\n0 0 7 -2 1e1 \n"),
               ElementsAre("1 | 3 99 | 0.5 1", "0 | 0 7 | -2 10"));
-  for (const auto& fault : std::vector<std::pair<std::string, std::string>>{
-           {"1 3 99 0.5\n", "has 4 words"},
-           {"1 3 99 0.5 1 1\n", "has 6 words"},
-           {"2 3 99 0.5 1\n", "slot label"},
-           {"1 3 100 0.5 1\n", "slot feat_idx"},
-           {"1 3 99 nan 1\n", "slot feat_value"}}) {
+  for (const auto& fault :
+       std::vector<std::pair<std::string, std::string>>{{"1 3 99 0.5\n", "has 4 words"},
+                                                        {"1 3 99 0.5 1 1\n", "has 6 words"},
+                                                        {"2 3 99 0.5 1\n", "slot label"},
+                                                        {"1 3 100 0.5 1\n", "slot feat_idx"},
+                                                        {"1 3 99 nan 1\n", "slot feat_value"}}) {
     EXPECT_THAT([&] { read_as("autoint", fault.first); }, refuses("data/a:1: ", fault.second));
   }
 }

@@ -20,6 +20,7 @@ void bench_training(const Arguments& arguments) {
   if (arguments.json) {
     return print_json({{"rows_per_second", speed.rows_per_second},
                        {"loader_rows_per_second", speed.loader_rows_per_second},
+                       {"parser_bytes_per_second", speed.parser_bytes_per_second},
                        {"product_operations_per_row", speed.product_operations_per_row},
                        {"machine_gflops", ceiling / 1e9},
                        {"share_of_machine", share},
@@ -27,10 +28,10 @@ void bench_training(const Arguments& arguments) {
                        {"instruction_set", cpu::instruction_set()}});
   }
   print_text(fmt::format(
-      "training: {:.0f} rows/s\nloader alone: {:.0f} rows/s\n"
+      "training: {:.0f} rows/s\nloader alone: {:.0f} rows/s\nparser alone: {:.0f} MB/s\n"
       "matrix products: {:.0f}% of the {:.0f} GFLOP/s that {} threads reach in float32 with {}\n",
-      speed.rows_per_second, speed.loader_rows_per_second, 100 * share, ceiling / 1e9,
-      job.runtime.threads, cpu::instruction_set()));
+      speed.rows_per_second, speed.loader_rows_per_second, speed.parser_bytes_per_second / 1e6,
+      100 * share, ceiling / 1e9, job.runtime.threads, cpu::instruction_set()));
 }
 
 void bench_scoring(const Arguments& arguments) {

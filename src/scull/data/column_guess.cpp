@@ -13,7 +13,7 @@
 namespace scull {
 namespace {
 
-using Type = Feature::Type;
+using FeatureType = Feature::Type;
 
 constexpr int64_t kBuckets = 32;
 
@@ -129,7 +129,7 @@ class Guesser {
  private:
   static ColumnGuess left_out(std::string reason) { return {.reason = std::move(reason)}; }
 
-  Feature feature(Type type) const { return {.name = column_.name, .type = type}; }
+  Feature feature(FeatureType type) const { return {.name = column_.name, .type = type}; }
   bool is_unique() const { return present_ > 10 && distinct_ * 100 >= present_ * 98; }
   bool is_named_like_an_id() const {
     return has_word(column_.name, {"id", "uid", "userid", "itemid", "idx", "key", "code", "zip",
@@ -143,7 +143,7 @@ class Guesser {
       return left_out("it names the row: hardly a value repeats");
     if (distinct_ == present_ && present_ > 10)
       return left_out("it names the row: no value repeats");
-    return {feature(Type::kId), min_count(distinct_, present_),
+    return {feature(FeatureType::kId), min_count(distinct_, present_),
             fmt::format("{} distinct", distinct_)};
   }
 
@@ -155,7 +155,7 @@ class Guesser {
   }
 
   std::optional<ColumnGuess> as_numbers() {
-    ColumnGuess guess{feature(Type::kNumber)};
+    ColumnGuess guess{feature(FeatureType::kNumber)};
     guess.feature->buckets = kBuckets;
     std::vector<double> sorted;
     for (const std::string& text : column_.texts) {
@@ -238,10 +238,10 @@ class Guesser {
   ColumnGuess list_of(const Items& items, char separator) const {
     constexpr int64_t kLongestKept = 50;
     constexpr size_t kMostFields = 64;
-    Feature list = feature(Type::kIds);
+    Feature list = feature(FeatureType::kIds);
     if (separator != SampledColumn::kItemSeparator) list.separator = separator;
     if (items.are_numbers && !items.are_whole && items.shortest == items.longest) {
-      list.type = Type::kVector;
+      list.type = FeatureType::kVector;
       list.standardise = true;
       return {list, 1, fmt::format("{} numbers in each row", items.longest)};
     }
@@ -251,10 +251,11 @@ class Guesser {
       list.pooling = are_fields ? Feature::Pooling::kNone : Feature::Pooling::kSum;
     }
     if (has_word(list.name, {"history", "hist", "seq", "sequence", "recent"}))
-      list.type = Type::kSequence;
-    list.width = list.type == Type::kSequence && std::cmp_greater(items.longest, kLongestKept)
-                     ? kLongestKept
-                     : 0;
+      list.type = FeatureType::kSequence;
+    list.width =
+        list.type == FeatureType::kSequence && std::cmp_greater(items.longest, kLongestKept)
+            ? kLongestKept
+            : 0;
     if (std::cmp_greater(items.longest, kWidestFeature) && list.width == 0)
       list.width = kWidestFeature;
     const int64_t distinct = std::ssize(items.distinct);

@@ -11,7 +11,7 @@
 namespace scull {
 namespace {
 
-using Type = Feature::Type;
+using FeatureType = Feature::Type;
 
 /// How many of the sorted `boundaries` are at most `value`. Which way a comparison goes is as good
 /// as random, so none is a branch.
@@ -37,8 +37,9 @@ std::string raw_field(const Feature& feature) { return "raw:" + feature.name; }
 Schema with_raw_fields(Schema schema) {
   if (!schema.features) return schema;
   for (const Feature& feature : schema.features->features) {
-    if (feature.type == Type::kId || feature.type == Type::kCross) continue;
-    const int64_t width = feature.type == Type::kVector ? std::max<int64_t>(feature.width, 1) : 1;
+    if (feature.type == FeatureType::kId || feature.type == FeatureType::kCross) continue;
+    const int64_t width =
+        feature.type == FeatureType::kVector ? std::max<int64_t>(feature.width, 1) : 1;
     schema.fields.push_back({raw_field(feature), Field::Kind::kNumbers, width});
   }
   return schema;
@@ -333,24 +334,25 @@ Encoder::Step Encoder::make_step(const Feature& feature, const FeatureSet& all) 
             .raw_field = schema_.find_field(raw_field(feature)),
             .feature = &feature};
   if (feature.has_ids()) step.ids = &id_maps_.at(all.vocabulary_of(feature).name);
-  if (feature.type != Type::kCross) {
-    step.cell = want({.name = feature.column, .holds_numbers = feature.type == Type::kNumber});
+  if (feature.type != FeatureType::kCross) {
+    step.cell =
+        want({.name = feature.column, .holds_numbers = feature.type == FeatureType::kNumber});
   }
   switch (feature.type) {
-    case Type::kId:
+    case FeatureType::kId:
       step.kind = all.vocabulary_of(feature).grows() ? Kind::kKey : Kind::kId;
       break;
-    case Type::kIds:
-    case Type::kSequence:
+    case FeatureType::kIds:
+    case FeatureType::kSequence:
       step.kind = Kind::kList;
       break;
-    case Type::kNumber:
+    case FeatureType::kNumber:
       step.kind = feature.buckets > 0 ? Kind::kBucket : Kind::kNumber;
       break;
-    case Type::kVector:
+    case FeatureType::kVector:
       step.kind = Kind::kVector;
       break;
-    case Type::kCross:
+    case FeatureType::kCross:
       step.kind = Kind::kCross;
       break;
   }

@@ -54,6 +54,24 @@ double rows_per_second(Context& context, const TrainJob& job, const Model& model
   }
 }
 
+/// Whole passes, so that opening the files counts.
+double parser_bytes_per_second(Context& context, const TrainJob& job, const Model& model,
+                               double seconds) {
+  LoaderOptions options = training_rows(context.file_system, job, model, 0);
+  options.hold_out = {};
+  options.sampling = {};
+  options.cache = {};
+  const Stopwatch stopwatch;
+  int64_t bytes = 0;
+  do {
+    Loader loader(context.file_system, context.team, options);
+    for (Batch batch = loader.make_batch(); loader.next(batch);) {
+    }
+    for (const DataFile& file : options.files) bytes += file.info.size;
+  } while (stopwatch.seconds() < seconds);
+  return static_cast<double>(bytes) / stopwatch.seconds();
+}
+
 void fill_randomly(const Schema& schema, Random& random, Batch& batch) {
   for (size_t field = 0; field < schema.fields.size(); ++field) {
     const uint64_t count = schema.fields[field].id_count;
@@ -82,7 +100,8 @@ TrainingSpeed measure_training(Context& context, const TrainJob& job, double sec
   };
   return {rows_per_second(context, job, model, *store, seconds, train_on),
           rows_per_second(context, job, model, *store, seconds / 5, [](const IndexedBatch&) {}),
-          product_operations_per_row(model)};
+          product_operations_per_row(model),
+          parser_bytes_per_second(context, job, model, seconds / 5)};
 }
 
 ScoringSpeed measure_scoring(Context& context, const SavedModel& saved, int64_t batch_size,

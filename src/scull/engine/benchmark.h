@@ -14,6 +14,8 @@ struct TrainingSpeed {
   double loader_rows_per_second = 0;
   /// The floating-point operations of the matrix products that one row needs, forward and backward.
   double product_operations_per_row = 0;
+  /// Reading, parsing and encoding alone, in bytes on disk.
+  double parser_bytes_per_second = 0;
 };
 
 /// Trains on the job's data, over and over, for about `seconds`. Nothing is saved.

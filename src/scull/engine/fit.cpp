@@ -16,7 +16,7 @@
 namespace scull {
 namespace {
 
-using Type = Feature::Type;
+using FeatureType = Feature::Type;
 
 LoaderOptions rows_of(FileSystem& file_system, const TrainJob& job, const Schema& schema,
                       const std::string& path) {
@@ -137,7 +137,7 @@ class Fitter {
     const bool needs_cut = !label_.time_column.empty() && !label_.held_out_from;
     std::map<Feature*, int64_t> sizes;
     for (Feature& feature : set_.features) {
-      if (feature.type == Type::kVector && feature.width == 0) sizes[&feature] = 0;
+      if (feature.type == FeatureType::kVector && feature.width == 0) sizes[&feature] = 0;
     }
     if (!needs_classes && !needs_cut && sizes.empty()) return;
 

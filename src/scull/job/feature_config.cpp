@@ -1,5 +1,6 @@
 #include "scull/job/feature_config.h"
 
+#include <fmt/ranges.h>
 #include <algorithm>
 #include <map>
 #include <unordered_set>
@@ -13,7 +14,7 @@
 namespace scull {
 namespace {
 
-using Type = Feature::Type;
+using FeatureType = Feature::Type;
 
 constexpr std::array<std::string_view, 6> kTableKeys{
     "dim", "min_count", "max_idle_steps", "memory_budget", "vocabulary", "hash_buckets"};
@@ -125,8 +126,9 @@ class FeatureReader {
           "list",
           origin, kMostFeatures);
     }
-    Feature feature{.name = name, .type = by_name<Type>(kFeatureTypeNames, item.text("type"))};
-    if (feature.type != Type::kCross)
+    Feature feature{.name = name,
+                    .type = by_name<FeatureType>(kFeatureTypeNames, item.text("type"))};
+    if (feature.type != FeatureType::kCross)
       feature.column = item.has("column") ? item.text("column") : name;
     read_list(item, feature);
     read_transforms(item, feature);
@@ -148,7 +150,7 @@ class FeatureReader {
   }
 
   static void read_list(const Settings& item, Feature& feature) {
-    const bool is_vector = feature.type == Type::kVector;
+    const bool is_vector = feature.type == FeatureType::kVector;
     allow(item, feature.is_list() || is_vector, "separator", "ids, sequence and vector");
     allow(item, is_vector, "size", "a vector");
     for (const char* key : {"max_len", "weighted", "pooling"}) {
@@ -165,9 +167,9 @@ class FeatureReader {
   }
 
   static void read_transforms(const Settings& item, Feature& feature) {
-    allow(item, feature.type == Type::kNumber, "buckets", "a number");
-    allow(item, feature.type == Type::kNumber || feature.type == Type::kVector, "transform",
-          "a number or vector");
+    allow(item, feature.type == FeatureType::kNumber, "buckets", "a number");
+    allow(item, feature.type == FeatureType::kNumber || feature.type == FeatureType::kVector,
+          "transform", "a number or vector");
     if (item.has("buckets")) feature.buckets = item.integer("buckets");
     if (!item.has("transform")) return;
     for (const std::string& given : item.texts("transform")) {
@@ -190,10 +192,10 @@ class FeatureReader {
   }
 
   void read_cross(const Settings& item, Feature& feature) const {
-    allow(item, feature.type == Type::kCross, "of", "a cross");
-    allow(item, feature.type != Type::kCross, "column", "features that are no cross");
-    allow(item, feature.type != Type::kCross, "vocabulary", "features that are no cross");
-    if (feature.type != Type::kCross) return;
+    allow(item, feature.type == FeatureType::kCross, "of", "a cross");
+    allow(item, feature.type != FeatureType::kCross, "column", "features that are no cross");
+    allow(item, feature.type != FeatureType::kCross, "vocabulary", "features that are no cross");
+    if (feature.type != FeatureType::kCross) return;
     if (item.has("of")) feature.parts = item.texts("of");
     if (feature.parts.size() < 2) {
       fail("{}: a cross needs two or more names, as in `of: [user, city]`", item.origin("type"));
@@ -325,7 +327,7 @@ std::string describe(const Feature& feature, const FeatureSet& set) {
   add(feature.weighted, "weighted", true);
   add(feature.is_list(), "pooling", kPoolingNames[static_cast<size_t>(feature.pooling)]);
   add(feature.is_list() && feature.width > 0, "max_len", feature.width);
-  add(feature.type == Type::kVector && feature.width > 0, "size", feature.width);
+  add(feature.type == FeatureType::kVector && feature.width > 0, "size", feature.width);
   add(feature.log1p, "transform", "log1p");
   add(feature.standardise, "transform", "standardise");
   add(feature.buckets > 0, "buckets", feature.buckets);

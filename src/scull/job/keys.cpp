@@ -22,7 +22,8 @@ std::vector<Key> working_keys() {
       text("model", kOperational, "",
            "A built-in model. Without it, the name of the config's folder."),
       choice("data.format", kOperational, "",
-             "slot criteo-slot feat-slot criteo-raw slot-dcn slot-dcn-v2 autoint csv libsvm libffm jsonl",
+             "slot criteo-slot feat-slot criteo-raw slot-dcn slot-dcn-v2 autoint csv libsvm libffm "
+             "jsonl",
              "The format of the data files; the first three mean the same. Without it the reader's "
              "name decides. With it no reader is looked at."),
       choice("data.hash", kOperational, "", "xxh32 python2",

@@ -49,8 +49,8 @@ class Walker : public json::json_sax_t {
 
   bool null() override { return value(""); }
   bool boolean(bool truth) override { return value(truth ? "true" : "false"); }
-  bool number_integer(int64_t number) override { return value(fmt::format_int(number).c_str()); }
-  bool number_unsigned(uint64_t number) override { return value(fmt::format_int(number).c_str()); }
+  bool number_integer(int64_t number) override { return value(std::to_string(number)); }
+  bool number_unsigned(uint64_t number) override { return value(std::to_string(number)); }
   bool number_float(double /*number*/, const std::string& text) override { return value(text); }
   bool string(std::string& text) override { return value(text); }
   bool binary(json::binary_t& /*bytes*/) override { return true; }

@@ -1,0 +1,138 @@
+#include "fuzz/parsers.h"
+
+#include <cmath>
+
+#include "scull/data/column_guess.h"
+#include "scull/data/loader.h"
+#include "support/memory_file_system.h"
+
+namespace scull::test {
+namespace {
+
+using FeatureType = Feature::Type;
+
+/// Each kind of feature, on the columns `1`, `2` and `3`, or on `a`, `b` and `c`.
+Schema every_feature(const std::string& id, const std::string& number, const std::string& list) {
+  FeatureSet set{.label = {.column = "label"}};
+  set.vocabularies = {{.name = "grown"}, {.name = "fixed", .size = 4}};
+  set.features = {
+      {.name = "id", .type = FeatureType::kId, .column = id, .vocabulary = "grown"},
+      {.name = "number", .type = FeatureType::kNumber, .column = number, .log1p = true},
+      {.name = "bucket",
+       .type = FeatureType::kNumber,
+       .column = number,
+       .vocabulary = "fixed",
+       .buckets = 4,
+       .boundaries = {1, 2}},
+      {.name = "list",
+       .type = FeatureType::kIds,
+       .column = list,
+       .vocabulary = "fixed",
+       .width = 3,
+       .has_max_len = true,
+       .separator = "|",
+       .weighted = true},
+      {.name = "cross",
+       .type = FeatureType::kCross,
+       .vocabulary = "fixed",
+       .parts = {"id", "bucket"}},
+  };
+  return schema_of(set);
+}
+
+LoaderOptions options_for(std::string_view name) {
+  LoaderOptions options{.reader = {std::string(name)}, .batch_size = 2, .max_bad_rows = 1000};
+  if (name == "csv" || name == "jsonl" || name == "slot-features") {
+    options.schema = every_feature("a", "b", "c");
+    options.keep = {"c"};
+    if (name == "slot-features") options.reader.format = "slot";
+  } else if (name == "libsvm" || name == "libffm") {
+    options.schema = every_feature("qid", name == "libsvm" ? "2" : "qid", "features");
+  } else if (name == "criteo-raw") {
+    options.schema = criteo_slot_schema(26, 1000001, 13);
+  } else if (name == "autoint") {
+    options.schema = feat_slot_schema(2, 100);
+  } else {
+    options.schema = criteo_slot_schema(2, 100, 2);
+  }
+  return options;
+}
+
+void check_rows(const Schema& schema, const Batch& batch) {
+  for (size_t field = 0; field < schema.fields.size(); ++field) {
+    const Column& column = batch.columns[field];
+    const uint64_t count = schema.fields[field].id_count;
+    for (int64_t i = 0; i < batch.rows * column.width; ++i) {
+      SCULL_ASSERT(column.holds_ids ? count == 0 || column.ids[i] < count
+                                    : std::isfinite(column.numbers[i]));
+    }
+  }
+}
+
+int64_t load(MemoryFileSystem& files, LoaderOptions options) {
+  ThreadTeam team(1);
+  int64_t rows = 0;
+  options.files = find_data_files(files, "data");
+  Loader loader(files, team, options);
+  int64_t first_rows = 0;
+  for (Batch batch = loader.make_batch(); loader.next(batch); rows += batch.rows) {
+    check_rows(options.schema, batch);
+    if (rows > 0) continue;
+    first_rows = batch.rows;
+    options.start = loader.position();
+  }
+  Loader resumed(files, team, options);
+  for (Batch batch = resumed.make_batch(); resumed.next(batch);) first_rows += batch.rows;
+  SCULL_ASSERT(first_rows == rows &&
+               resumed.position().rows_rejected == loader.position().rows_rejected);
+  return rows;
+}
+
+int64_t guess(MemoryFileSystem& files) {
+  const std::vector<DataFile> found = find_data_files(files, "data");
+  const ColumnSample sample = sample_columns(files, found, guess_format(files, found), {}, "1");
+  const LabelGuess label = guess_label(sample.label, sample.layout.decimal, std::nullopt);
+  SCULL_ASSERT(guess_columns(sample, label).size() == sample.columns.size());
+  return std::ssize(sample.label.rows);
+}
+
+std::string times(int count, std::string_view text) {
+  std::string repeated;
+  for (int i = 0; i < count; ++i) repeated += text;
+  return repeated;
+}
+
+}  // namespace
+
+const std::vector<FuzzedParser>& fuzzed_parsers() {
+  static const std::string kCsv =
+      "label,a,b,c\r\n1,\"x,\"\"y\n\",1.5,p:2|q\nno,260.0,NA,\"['r', 's']\"\n0.5,,-3e2,\n";
+  static const std::string kSlot =
+      times(3, "click:1 1:5 2:17 dense_feature:0.25 dense_feature:3\n");
+  static const std::vector<FuzzedParser> kParsers{
+      {"csv", kCsv},
+      {"libsvm", "1 qid:3 2:0.5 7:1 # note\n-1 9:2\n+1\n"},
+      {"libffm", "1 qid:1 0:3:1 1:8:0.5\n0 0:4:1\n0 2:2:2\n"},
+      {"jsonl", times(3, R"({"label": true, "a": "\u00e9", "b": NaN, "c": {"k": 2}, "d": [1, [2]]})"
+                         "\n")},
+      {"slot-features", times(3, "label:1 a:x b:2 c:p:3 c:q\n")},
+      {"slot", kSlot},
+      {"slot-dcn-v2", kSlot},
+      {"autoint", times(3, "1 4 9 0.5 1\n")},
+      {"criteo-raw", times(3, "1" + times(13, "\t7") + times(26, "\t68fd1e64") + "\n")},
+      {"init", kCsv},
+  };
+  return kParsers;
+}
+
+int64_t fuzz_parser(std::string_view name, std::string_view bytes) {
+  MemoryFileSystem files;
+  files.put("data", bytes);
+  try {
+    return name == "init" ? guess(files) : load(files, options_for(name));
+  } catch (const InputError&) {
+    return -1;
+  }
+}
+
+}  // namespace scull::test
