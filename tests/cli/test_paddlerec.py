@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from harness import MODELS, SHARED, needs_shared, scores_of, scull
+from harness import MODELS, SHARED, digest, needs_shared, scores_of, scull
 from safetensors.numpy import load_file, save_file
 
 from bench import accuracy
@@ -92,6 +92,21 @@ def test_stock_configs_run_as_they_are(project, model):
     assert f"scored {rows} rows" in done.stdout
     for folder in project.folder.iterdir():
         shutil.rmtree(folder)
+
+
+def test_dlrms_stock_config_gets_adam_unless_the_model_is_named(project):
+    def train(folder, *keys):
+        keys = [f"runner.model_save_path={folder}", "runner.epochs=1", *keys]
+        log = scull("train", "-m", RANK / "dlrm" / "config.yaml", "-o", *keys).stderr
+        trained = digest(folder)
+        shutil.rmtree(folder)
+        return "PaddleRec trains dlrm with Adam" in log, trained
+
+    stock = train("stock")
+    assert stock == (True, train("adam", "hyper_parameters.optimizer.class=Adam")[1])
+    named = train("named", "model=dlrm")
+    assert named == train("sgd", "hyper_parameters.optimizer.class=SGD")
+    assert named[1] != stock[1]
 
 
 def test_a_stock_config_with_a_pipe_is_refused(project):

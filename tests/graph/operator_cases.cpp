@@ -74,8 +74,8 @@ std::vector<OperatorCase> all_cases() {
        [](In x) { return batch_norm(x[0], x[1], x[2], x[3], x[4] * x[4]); }},
       // With a small epsilon, the gradient for two rows would be nothing but rounding.
       {"normalize_by_batch",
-       {rows({37}), fixed({37}), fixed({37}), fixed({37})},
-       [](In x) { return normalize_by_batch(x[0], x[1], x[2], x[3], x[3], {0.1, 0.1}).result; }},
+       {rows({37}), fixed({37}), fixed({37})},
+       [](In x) { return normalize_by_batch(x[0], x[1], x[2], x[2], x[2], {0.1, 0.1}).result; }},
       {"running_statistics",
        {rows({17}), fixed({17}), fixed({17})},
        [](In x) {

@@ -35,7 +35,7 @@ TEST_F(Dialect2, TakesTheModelFromTheFolderAndPathsFromTheConfig) {
   EXPECT_EQ(job.data.path, "deepfm/data");
   EXPECT_EQ(job.checkpoints.folder, "model_output");
   EXPECT_EQ(load({"model=fm"}).model.name, "fm");
-  EXPECT_THAT([&] { load({"model=dcn"}); }, refuses("'dcn'", "xdeepfm"));
+  EXPECT_THAT([&] { load({"model=din"}); }, refuses("'din'", "xdeepfm"));
 }
 
 TEST_F(Dialect2, LooksForAnOverriddenPathInTheWorkingDirectoryToo) {
@@ -62,7 +62,9 @@ TEST_F(Dialect2, StandsInOnlyForStockReaders) {
   EXPECT_EQ(load().data.reader.format, "criteo-raw");
   EXPECT_EQ(load().data.reader.hash, "python2");
   EXPECT_EQ(load({"data.hash=xxh32"}).data.reader.hash, "xxh32");
-  for (const char* content : {"my own\n", "autoint\n"}) {
+  files.put("deepfm/criteo_reader.py", "autoint\n");
+  EXPECT_EQ(load().data.reader.format, "autoint");
+  for (const char* content : {"my own\n", "other net\n"}) {
     files.put("deepfm/criteo_reader.py", content);
     EXPECT_THAT([&] { load(); }, refuses("criteo_reader.py", "cannot run Python readers"));
     EXPECT_EQ(load({"data.format=criteo-slot"}).data.reader.format, "slot");

@@ -277,8 +277,9 @@ TEST(Heads, CorrectForSampledNegativesInScoringOnly) {
 
 TEST(Heads, ReportTheSquaredErrorInTheLabelsUnits) {
   Training training(build_model("dnn", set_of(every_kind(), Task::kRegression)));
+  training.take(1);  // So that the growing table has its rows.
   const double expected = training.loss();
-  EXPECT_NEAR(training.take(1).loss_sum, expected, 1e-5 * expected);
+  EXPECT_NEAR(training.take(2).loss_sum, expected, 1e-5 * expected);
 }
 
 TEST(Heads, WeighTheObjectiveAndNotTheLoss) {

@@ -85,6 +85,21 @@ Model build_model(const Settings& settings, const ModelDefinition& definition, S
   return model;
 }
 
+/// dlrm's stock configs name SGD, which PaddleRec ignores for Adam, and Adam learns far better.
+void correct_stock_optimizer(const Settings& settings, TrainJob& job) {
+  constexpr std::string_view kClass = "hyper_parameters.optimizer.class";
+  if (job.model.name != "dlrm" || settings.given("model") || settings.text(kClass) != "sgd" ||
+      settings.origin(kClass) == kCommandLine) {
+    return;
+  }
+  log::warn(
+      "{} is SGD, but PaddleRec trains dlrm with Adam, and so does Scull. To get SGD, add `model: "
+      "dlrm`",
+      settings.where(kClass));
+  job.optimizer.rule = Optimizer::Rule::kAdam;
+  job.identity[std::string(kClass)] = "adam";
+}
+
 TrainJob read_train(const Settings& settings, const ConfigFolder& folder,
                     const ModelDefinition& definition) {
   // Member by member: if an initialiser throws after a nested one, g++ 12 destroys the nested one
@@ -113,6 +128,7 @@ TrainJob read_train(const Settings& settings, const ConfigFolder& folder,
   } else {
     job.model = build_model(settings, definition, {});
   }
+  correct_stock_optimizer(settings, job);
   read_row_choices(settings, folder, job);
   job.supervision = read_supervision(settings, job.validation_data.exists());
 

@@ -50,10 +50,10 @@ const Registration<ModelDefinition> kModel{{
         "DLRM (Naumov et al., 2019): a bottom network turns the numbers into one more vector, and "
         "a top network reads that vector and the dot product of every pair of vectors. Without "
         "numbers it reads the ids' vectors instead of the bottom network's.",
-    .paddlerec = "Fixed: the last layer has no ReLU or batch norm and gives one logit, scoring "
-                 "uses the running statistics, and the stock config gets the SGD that it names, "
-                 "where PaddleRec ran Adam. Kept: batch norm after each ReLU, and one table for "
-                 "all slots. PaddleRec's weights do not fit.",
+    .paddlerec = "Fixed: the last layer has no ReLU or batch norm and gives one logit, and scoring "
+                 "uses the running statistics. Kept: batch norm after each ReLU, one table for all "
+                 "slots, and Adam although the stock config says SGD; with `model: dlrm` the "
+                 "config is taken at its word. PaddleRec's weights do not fit.",
     .keys = network_keys_with({
         size_key(kWidth, "16", 1, 4096, "The width of an id's vector."),
         flag_key(kBatchNorm, "",

@@ -1,0 +1,162 @@
+"""The models on a user's features, their recipes, and their page."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from harness import MODELS, digest, scull
+from safetensors.numpy import load_file
+
+from bench.frappe import PUBLISHED
+from bench.program import ROOT, scull_json
+from bench.twins.torch_networks import is_state
+
+ROWS = 64
+FIRST_ROW = 3  # Of a table with a vocabulary.
+
+
+@pytest.mark.parametrize("model", [*MODELS, "dcn", "dcn_v2", "autoint", "dlrm", "finalmlp"])
+def test_the_paddlerec_page_has_the_row_that_check_prints(project, model):
+    project.set_up(model, rows=10)
+    row = project.json("check", "data.format=slot")["paddlerec"]
+    assert f"\n| `{model}` | {row} |\n" in (ROOT / "docs" / "paddlerec.md").read_text()
+
+
+class Table:
+    """Random rows, as `train.csv` and as tensors. Every number is exact in float32."""
+
+    def __init__(self, task):
+        generator = torch.Generator().manual_seed(1)
+
+        def draw(bound, *shape):
+            return torch.randint(bound, (ROWS, *shape), generator=generator)
+
+        self.user, self.item, self.history = draw(6), draw(6), draw(6, 4)
+        self.present = torch.arange(4) < 1 + draw(2)[:, None] * draw(2)[:, None] * 3
+        self.price, self.image = draw(16, 1).double() / 8 - 1, draw(16, 3).double() / 8 - 1
+        self.weight = draw(8).double() / 4 + 0.25
+        labels = {"binary": draw(5) / 4, "multiclass": draw(3), "regression": draw(200) + 50}
+        self.label = labels[task].double()
+        lines = ["y,w,user,item,history,price,image"]
+        for i in range(ROWS):
+            history = "|".join(map(str, self.history[i][self.present[i]].tolist()))
+            image = " ".join(map(str, self.image[i].tolist()))
+            start = f"{self.label[i]:g},{self.weight[i]:g},{self.user[i]},{self.item[i]}"
+            lines.append(f"{start},{history},{self.price[i, 0]:g},{image}")
+        Path("train.csv").write_text("\n".join(lines) + "\n")
+        Path("ids.txt").write_text("0\n1\n2\n3\n4\n5\n")
+
+    def fields(self, w, role, project):
+        def rows(table, ids):
+            return w[f"{role}:{table}"][FIRST_ROW + ids]
+
+        mask = self.present[:, :, None]
+        history = (rows("item", self.history) * mask).sum(1) / mask.sum(1)
+        parts = [rows("user", self.user), project(rows("item", self.item)), project(history)]
+        parts += [self.price @ w[f"number_{role}:price"], self.image @ w[f"number_{role}:image"]]
+        return torch.stack(parts, 1)
+
+    def deepfm(self, w):
+        fields = self.fields(w, "vectors", lambda x: x @ w["projection:item"])
+        i, j = torch.triu_indices(5, 5, 1)
+        products = (fields[:, i] * fields[:, j]).sum(1)
+        pairs = products @ w.get("fm.readout.weight", torch.ones(4, 1, dtype=torch.float64))
+        hidden = (fields.flatten(1) @ w["mlp.0.weight"] + w["mlp.0.bias"]).relu()
+        deep = hidden @ w["mlp.1.weight"] + w["mlp.1.bias"]
+        return self.fields(w, "linear", lambda x: x).sum(1) + pairs + deep
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
+def test_features_and_heads_train_as_in_pytorch(project, task):
+    table = Table(task)
+    features = [
+        {"name": "user", "type": "id", "vocabulary": "ids.txt"},
+        {"name": "item", "type": "id", "vocabulary": "ids.txt", "dim": 7},
+        {"name": "history", "type": "sequence", "separator": "|", "table": "item"},
+        {"name": "price", "type": "number"},
+        {"name": "image", "type": "vector", "separator": " "},
+    ]
+    sizes = {"sparse_feature_dim": 4, "fc_sizes": [9], "table_init_deviation": 0.3}
+    config = {
+        "model": "deepfm",
+        "data": {"label": "y", "weight": "w", "task": task, "features": features},
+        "runner": {"train_data_dir": "train.csv", "precision": "float64"},
+        "hyper_parameters": sizes | {"optimizer": {"class": "SGD", "learning_rate": 0.1}},
+    }
+    project.config.write_text(json.dumps(config))
+    project.json(
+        "train", "runner.model_save_path=first", "hyper_parameters.optimizer.learning_rate=0"
+    )
+    project.json("train", "runner.model_save_path=out", "runner.epochs=5")
+    fitted = json.loads(Path("out/4/manifest.json").read_text())["model"]["schema"]["features"][
+        "label"
+    ]
+
+    first = load_file("first/0/weights.safetensors")
+    w = {name: torch.tensor(values, requires_grad=True) for name, values in first.items()}
+    optimizer = torch.optim.SGD(w.values(), 0.1)
+    for _ in range(5):
+        result = table.deepfm(w)
+        if task == "multiclass":
+            classes = [fitted["classes"].index(f"{y:g}") for y in table.label]
+            loss = F.cross_entropy(result, torch.tensor(classes), reduction="none")
+        elif task == "regression":
+            standardised = (table.label - fitted["mean"]) / fitted["deviation"]
+            loss = F.mse_loss(result[:, 0], standardised, reduction="none")
+        else:
+            loss = F.binary_cross_entropy_with_logits(result[:, 0], table.label, reduction="none")
+        optimizer.zero_grad()
+        (loss * table.weight).mean().backward()
+        optimizer.step()
+    for name, values in load_file("out/4/weights.safetensors").items():
+        np.testing.assert_allclose(values, w[name].detach(), rtol=0, atol=1e-9, err_msg=name)
+
+    result = table.deepfm(w).detach()
+    if task == "regression":
+        expected = result * fitted["deviation"] + fitted["mean"]
+    else:
+        expected = result.softmax(1) if task == "multiclass" else result.sigmoid()
+    lines = scull("predict", "out", "train.csv").stdout.split()[1:]
+    np.testing.assert_allclose(np.loadtxt(lines, delimiter=",", ndmin=2), expected, rtol=1e-5)
+
+
+def test_dropout_and_batch_norm_resume_to_the_same_weights(project):
+    # The last batch has one row.
+    keys = {"dropout": 0.3, "batch_norm": True}
+    project.set_up("deepfm", rows=321, hyper_parameters=keys, epochs=3, threads=2)
+    project.json("train")
+    expected = digest("out")
+    shutil.rmtree("out/2")
+    shutil.rmtree("out/1")
+    assert project.json("train")["rows"] == 2 * 321
+    assert digest("out") == expected
+
+
+# BARS's counts, less its tables' 5,389 rows (and 5,050 in FinalMLP's gates) and the biases that
+# change nothing: those before batch norm, and that of a single CIN layer.
+DENSE_PARAMETERS = {
+    "lr": 5_390 - 5_389,
+    "fm": 59_280 - 11 * 5_389,
+    "deepfm": 423_280 - 11 * 5_389 - 1_200,
+    "xdeepfm": 429_809 - 11 * 5_389 - 1_200 - 64,
+    "dcn": 418_591 - 10 * 5_389 - 1_200,
+    "dcn_v2": 458_391 - 10 * 5_389 - 1_200,
+    "autoint": 306_051 - 10 * 5_389,
+    "finalmlp": 253_392 - 10 * (5_389 + 5_050) - 500,
+}
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_the_frappe_recipes_have_the_published_sizes(project, name):
+    header = "label,user,item,daytime,weekday,isweekend,homework,cost,weather,country,city\n"
+    Path("rows.csv").write_text(header + "".join(f"{i % 2}{f',{i}' * 10}\n" for i in range(8)))
+    keys = [f"runner.{part}_data_dir=rows.csv" for part in ("train", "valid", "test")]
+    config = ROOT / "examples" / "frappe" / f"{name}.yaml"
+    model = scull_json("run", "-m", config, "-o", "runner.epochs=1", *keys)["model"]
+    weights = load_file(Path(model, "weights.safetensors"))
+    dense = [w for key, w in weights.items() if ":" not in key and not is_state(key)]
+    assert sum(w.size for w in dense) == DENSE_PARAMETERS[name]
