@@ -131,7 +131,7 @@ def test_the_scheduled_rate_is_the_one_applied(project):
 
 def test_decay_keys_do_nothing_until_a_schedule_is_named(project):
     decay = [f"{OPTIMIZER}decay_steps=2", f"{OPTIMIZER}decay_rate=0.5"]
-    assert "decay_rate has no effect" in project.set_up().run("train", *decay).stderr
+    assert "have no effect while" in project.set_up().run("train", *decay).stderr
     assert project.json("train")["rows"] == 0
     project.json("train", "runner.model_save_path=plain")
     assert digest("out") == digest("plain")

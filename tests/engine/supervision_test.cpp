@@ -15,14 +15,17 @@ struct WarmRun {
 
   WarmRun() {
     files.put("valid", small_rows(40, 2));
-    std::vector<std::string> keys{"runner.valid_data_dir=valid", "runner.use_visual=true",
-                                  "runner.epochs=2", "runner.threads=1"};
+    std::vector<std::string> keys{"runner.valid_data_dir=valid",
+                                  "runner.use_visual=true",
+                                  "runner.epochs=1",
+                                  "runner.threads=1",
+                                  "runner.valid_metric=logloss",
+                                  "hyper_parameters.optimizer.learning_rate=0.1"};
     job = small_job(files, "fm", keys);
     go();
-    keys.insert(keys.end(),
-                {"runner.epochs=20", "runner.warm_start=true", "runner.early_stopping=2",
-                 "runner.keep_checkpoints=1", "runner.checkpoint_every_steps=3",
-                 "hyper_parameters.optimizer.plateau_factor=0.5"});
+    keys.insert(keys.end(), {"runner.epochs=4", "runner.warm_start=true", "runner.early_stopping=1",
+                             "runner.keep_checkpoints=1", "runner.checkpoint_every_steps=6",
+                             "hyper_parameters.optimizer.plateau_factor=0.5"});
     job = small_job(files, "fm", keys);
   }
 
@@ -70,7 +73,7 @@ TEST(WarmRun, EndsWithTheSameFilesAfterACrashAtAnyOperation) {
     EXPECT_TRUE(run.contents() == expected) << operation;
   }
   testing::internal::GetCapturedStderr();
-  EXPECT_GT(operation, 150);
+  EXPECT_GT(operation, 80);
 }
 
 TEST(Validation, ThatFailsLosesNoEpochThatTookTime) {

@@ -53,17 +53,19 @@ void read_schedule(const Settings& settings, Supervision& supervision) {
   if (name == "exponential") schedule.decay = kExponential;
   if (name == "step") schedule.decay = kStep;
   if (name == "cosine") schedule.decay = kCosine;
+  std::vector<std::string> idle;
   const auto is_used = [&](std::string_view key, bool is_needed) {
     if (is_needed && !settings.has(key)) {
       fail("{} is {}, which needs {}", settings.where(kSchedule), name, key);
     }
-    if (!is_needed && settings.has(key)) {
-      log::warn("{} has no effect while {} is {}", settings.where(key), kSchedule, name);
-    }
+    if (!is_needed && settings.has(key)) idle.emplace_back(key);
     return is_needed;
   };
   const bool decays = is_used(kDecaySteps, schedule.decay != kNone);
   const bool has_rate = is_used(kDecayRate, decays && schedule.decay != kCosine);
+  if (!idle.empty()) {
+    log::warn("these keys have no effect while {} is {}: {}", kSchedule, name, join(idle));
+  }
   if (decays) schedule.decay_steps = settings.integer(kDecaySteps);
   if (has_rate) schedule.decay_rate = settings.real(kDecayRate);
   if (schedule.decay_steps == 0) fail("{} must be above 0", settings.where(kDecaySteps));

@@ -11,8 +11,10 @@ namespace {
 
 /// One row in this many trained ones may be scored for the curves, and as many again for the slots.
 constexpr int64_t kTrainedPerScored = 30;
-constexpr int64_t kRowsAlwaysAffordable = 20'000;
-constexpr int64_t kLeastSampledRows = 100;
+/// Even a short run gets this many, since fewer would show only noise.
+constexpr int64_t kLeastForCurves = 5'000;
+constexpr int64_t kLeastForSlots = 20'000;
+constexpr Range kSampledRows{100, 20'000};
 constexpr size_t kMostOutcomes = 50'000;
 constexpr double kCalibrationBins = 15;
 constexpr double kCurvePoints = 200;
@@ -147,10 +149,10 @@ Diagnosis diagnose(Context& context, const TrainJob& job, const SavedModel& save
                    int64_t trained_rows) {
   const Manifest& manifest = saved.manifest();
   const Schema& schema = manifest.model.schema;
-  const int64_t affordable = std::max(kRowsAlwaysAffordable, trained_rows / kTrainedPerScored);
+  const int64_t affordable = trained_rows / kTrainedPerScored;
   const int64_t passes = std::ssize(input_slot_names(schema)) + 1;
-  RowSample sample(schema,
-                   std::clamp(affordable / passes, kLeastSampledRows, kRowsAlwaysAffordable));
+  RowSample sample(schema, std::clamp(std::max(affordable, kLeastForSlots) / passes,
+                                      kSampledRows.begin, kSampledRows.end));
   Outcomes outcomes(schema);
 
   Diagnosis diagnosis;
@@ -162,7 +164,7 @@ Diagnosis diagnose(Context& context, const TrainJob& job, const SavedModel& save
   Scorer scorer(context, saved, rows.batch_size, /*with_loss=*/true);
   MeasureOptions options;
   options.label = "report";
-  if (!diagnosis.is_of_validation) options.most_rows = affordable;
+  if (!diagnosis.is_of_validation) options.most_rows = std::max(affordable, kLeastForCurves);
   options.observe = [&](const Batch& batch, const ScoredRows& scored) {
     sample.offer(batch);
     outcomes.add(scored);
