@@ -31,6 +31,12 @@ def scull(*arguments, status=0, **options):
     return done
 
 
+def start_watched(*arguments):
+    """It logs each step into a small pipe, so it cannot run far ahead of whoever reads that."""
+    command = [SCULL, *map(str, arguments), "-o", "runner.print_interval=1"]
+    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, pipesize=4096)
+
+
 def digest(model):
     return scull_json("inspect", model)["digest"]
 

@@ -1,15 +1,14 @@
 """Each task's metrics, overall, by group and by segment, against scikit-learn."""
 
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import scores_of, scull, slot_lines
+from harness import scores_of, scull, slot_lines, start_watched
 from labelled_tables import TASKS, set_up_table
 from sklearn import metrics as judge
 
-from bench.program import SCULL, scull_json
+from bench.program import scull_json
 
 
 def binary_metrics(labels, scores, weights):
@@ -143,18 +142,12 @@ def test_each_task_watches_its_own_metric_and_resumes_its_running_metrics(projec
     values = [epoch["validation"][metric] for epoch in calm["history"]]
     assert calm["best_epoch"] == (np.argmax if metric == "auc" else np.argmin)(values)
 
-    command = project.arguments("train", "runner.checkpoint_every_steps=1")
-    assert interrupt_within_an_epoch(project, command)
+    with start_watched(*project.arguments("train")) as process:
+        assert any("batch_id: 3" in line for line in process.stderr)
+        process.terminate()
+        assert "resumes from out/epoch-" in process.communicate()[1]
     assert project.json("train")["history"] == calm["history"]
     scull("bench", "out", "--seconds", 0.01)
-
-
-def interrupt_within_an_epoch(project, command):
-    with subprocess.Popen([SCULL, *command], stderr=subprocess.PIPE, text=True) as process:
-        any("saved " in line for line in process.stderr)
-        process.terminate()
-        process.communicate()
-    return project.checkpoints()[-1].startswith("epoch-")
 
 
 def test_what_a_regression_cannot_have_is_refused(project):

@@ -116,3 +116,14 @@ def test_each_task_has_its_own_figures(project, task):
     assert ("ROC: true positive rate" in page.charts) == (task in ("binary", "soft"))
     assert ("Share of rows within an error" in page.charts) == (task == "regression")
     assert len(page.tables.get("class", [])) == (3 if task == "multiclass" else 0)
+
+
+def test_segments_of_held_out_rows_belong_to_those_rows(project):
+    set_up_table(project, "multiclass", valid_fraction=0.2, metrics_by="y", cache_dir="cache")
+    for epochs in (1, 2):
+        result = project.json("train", f"runner.epochs={epochs}")
+        held_out = 2000 - result["rows"]
+        assert sum(part["rows"] for part in result["segments"]) == held_out
+        recalls = {row[0]: float(row[3]) for row in Page().tables["class"]}
+        accuracies = {part["value"]: part["metrics"]["accuracy"] for part in result["segments"]}
+        assert accuracies == pytest.approx(recalls, abs=1e-4)

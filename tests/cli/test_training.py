@@ -3,18 +3,18 @@
 import math
 import random
 import shutil
-import subprocess
 import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from harness import digest, scull, slot_lines
+from harness import digest, scull, slot_lines, start_watched
+from labelled_tables import set_up_table
 from safetensors.numpy import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from bench.program import ROOT, SCULL, scull_json
+from bench.program import ROOT, scull_json
 
 OPTIMIZER = "hyper_parameters.optimizer."
 EVENTS = "events.out.tfevents.scull"
@@ -240,14 +240,38 @@ def test_tensorboard_reads_the_history(project):
     assert events.read_text() == "mine"
 
 
-def test_killed_again_and_again_with_everything_on(project):
-    optimizer = {"warmup_steps": 20, "schedule": "cosine", "decay_steps": 2000}
-    optimizer |= {"plateau_factor": 0.5}
+def test_a_warm_start_keeps_a_features_statistics_and_takes_on_a_new_feature(project):
+    set_up_table(project, "regression", epochs=2)
+    features = "data.features=[{name: a, type: id}, {name: x, type: number}]"
+    project.json("train", features)
+    before = scull("predict", "out", "data.csv").stdout
+    Path("few.csv").write_text("".join(Path("data.csv").read_text().splitlines(True)[:50]))
+    still = ["runner.train_data_dir=few.csv", f"{OPTIMIZER}learning_rate=0", "runner.warm_start=on"]
+    assert project.json("train", features, *still)["warm_start"]["added"] == {}
+    assert scull("predict", "out", "data.csv").stdout == before
+
+    start = project.json("train", *still)["warm_start"]
+    assert start["digest"] == digest("out/earlier-run-2")
+    assert "mlp.0.weight" in start["left"]
+    assert set(start["added"]) > set(start["left"])
+
+
+@pytest.mark.parametrize("data", ["slots", "table"])
+def test_killed_again_and_again_with_everything_on(project, data):
     runner = {"epochs": 30, "early_stopping": 3, "keep_checkpoints": 1, "use_visual": True}
-    overfitting(project, 2000, optimizer, metrics_by="click", **runner)
+    keys = ["warmup_steps=20", "schedule=cosine", "decay_steps=2000", "plateau_factor=0.5"]
+    keys = [OPTIMIZER + key for key in keys]
+    keys += ["hyper_parameters.dropout=0.2", "hyper_parameters.batch_norm=true"]
+    if data == "slots":
+        overfitting(project, 2000, metrics_by="click", **runner)
+        keys += ["data.group='1'"]
+    else:
+        set_up_table(project, "binary", True, valid_fraction=0.2, metrics_by="b", **runner)
+        keys += ["data.group=a", "data.negative_sampling=0.7", "runner.shuffle_window=500"]
+        keys += ["runner.cache_dir=cache"]
     project.json("train", "runner.epochs=1", "runner.seed=3")
     shutil.copytree("out", "calm")
-    flags = ["--warm-start", "-o", "data.group='1'"]
+    flags = ["--warm-start", "-o", *keys]
     expected = scull_json(*project.arguments("train", "runner.model_save_path=calm"), *flags)
     assert expected["stopped_early"]
 
@@ -255,7 +279,7 @@ def test_killed_again_and_again_with_everything_on(project):
     chance = random.Random(1)
     kills = 0
     while kills < 30:
-        with subprocess.Popen([SCULL, *command], stderr=subprocess.PIPE, text=True) as process:
+        with start_watched(*command) as process:
             if kills % 3 and not any("saved " in line for line in process.stderr):
                 break
             time.sleep(chance.uniform(0, 0.02))

@@ -14,7 +14,7 @@ namespace {
 constexpr double kWidth = 440;
 constexpr double kHeight = 290;
 constexpr double kLeft = 60;
-constexpr double kRight = kWidth - 20;
+constexpr double kRight = kWidth - 28;
 constexpr double kTop = 24;
 constexpr double kBottom = kHeight - 40;
 constexpr size_t kMostDots = 40;
