@@ -50,6 +50,7 @@ TEST(Csv, GivesTheSameRowsHoweverTheFileWasSaved) {
   for (const char* text : {
            "y,a,x\n1,260,1.5\n0,7,-2000\n0,8,\n",
            "y;a;x\r\n1;260,0;1,5\r\n0;7;-2.000\r\n0;8;NA\r\n",
+           "y;a;x\n\" 1\";\"260  \";1,5\n0;7;\u22122\u00a0000,000\n0;8;\" \"\n",
            "y\ta\tx\nyes\t260.0\t1.5\nNo\t7\t-2e3\nFALSE\t8\t?\n",
            "X::A::Y\n1.5::260::1.0\n-2000::7::-1\n\\N::8::0\n",
            "y, a, x\n1, 260, 1.5\n0, \"7\", \"-2,000\"\n0, 8, nan\n",
@@ -91,7 +92,7 @@ TEST(Csv, NamesTheCauseOfWhatItCannotRead) {
            {"y,b,x\n1,2,3\n", "data/a:1: the header has no column 'a'"},
            {"1,2,3\n0,4,5\n", "data.columns"},
            {"y,a,A,x,a\n1,2,3,4,5\n", "several columns are named 'a'"},
-           {"y,a,x\n1,\"p\nq\",3\n0,4\n", "data/a:4: the row has 2 cells"},
+           {"y,a,x\n1,\"p\nq\",3\n0,4\n", "data/a:4: the file has 3 columns, and this row has 2"},
            {"y,a,x\n1,2,3\n0,\"4,5\n1,6,7\n", "data/a:3: a quote opens in this row"},
            {"y,a,x\n0,\"4,5\n1,6\" disk,7\n", "data.quotes"},
            {"y\ta\tx\n1\t2\t1,234\n", "data.decimal"},

@@ -53,6 +53,23 @@ std::optional<double> read_with(std::string_view text, char decimal) {
   return parse_real({plain.data(), size});
 }
 
+/// A number as typesetters write it: with a true minus sign, or with spaces or apostrophes between
+/// its thousands.
+std::optional<double> read_typeset(std::string_view text, char decimal) {
+  std::string plain(text);
+  const auto replace = [&plain](std::string_view from, std::string_view to) {
+    for (size_t at = 0; (at = plain.find(from, at)) != kNone;) plain.replace(at, from.size(), to);
+  };
+  replace("\u2212", "-");
+  for (const std::string_view space : {"\u00a0", "\u202f", "'"}) replace(space, " ");
+  if (plain.find(' ') == kNone) return plain == text ? std::nullopt : read_number(plain, decimal);
+  const size_t mark = plain.find_first_of(".,");
+  if (!is_grouped(std::string_view(plain).substr(0, mark), ' ')) return std::nullopt;
+  const char its_decimal = mark == kNone ? '.' : plain[mark];
+  std::erase(plain, ' ');
+  return read_with(plain, its_decimal);
+}
+
 /// As a spreadsheet shows a long whole number: `1.23457E+18`.
 bool is_rounded_id(std::string_view text) {
   const size_t size = text.size();
@@ -161,7 +178,11 @@ std::optional<double> read_number(std::string_view text, char decimal) {
   }
   const std::optional<double> with_point = read_with(text, '.');
   const std::optional<double> with_comma = read_with(text, ',');
-  if (!with_point && !with_comma) return truth_of(text);
+  if (!with_point && !with_comma) {
+    constexpr size_t kLongestNumber = 64;
+    const std::optional<double> truth = truth_of(text);
+    return truth || text.size() > kLongestNumber ? truth : read_typeset(text, decimal);
+  }
   if (!with_point || !with_comma) return with_point ? with_point : with_comma;
   if (decimal == 0) {
     throw BadRow(fmt::format(

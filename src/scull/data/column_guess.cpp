@@ -36,7 +36,8 @@ bool has_word(std::string_view name, std::initializer_list<std::string_view> wor
 /// NaN for what is no number. Text with leading zeros is a code, and no number.
 double number_of(std::string_view text, char decimal) {
   const bool is_code = text.size() > 1 && text[0] == '0' && text[1] >= '0' && text[1] <= '9';
-  if (is_code || truth_of(text)) return NAN;
+  // Numbers with blanks between them are more often a list than thousands.
+  if (is_code || truth_of(text) || text.find(' ') != std::string_view::npos) return NAN;
   const double number = read_number(text, decimal == 0 ? '.' : decimal).value_or(NAN);
   return std::abs(number) < 1e30 ? number : NAN;
 }
@@ -144,7 +145,7 @@ class Guesser {
     if (distinct_ == present_ && present_ > 10)
       return left_out("it names the row: no value repeats");
     return {feature(FeatureType::kId), min_count(distinct_, present_),
-            fmt::format("{} distinct", distinct_)};
+            fmt::format("{} distinct", distinct_), distinct_};
   }
 
   /// An id that training meets once teaches nothing, unless it trains the row for unseen ids.
@@ -164,12 +165,19 @@ class Guesser {
         sorted.push_back(numbers_.back());
         continue;
       }
-      const bool is_word = text.find_first_of("0123456789") == std::string::npos;
-      if (!is_word || guess.missing_marks.size() == 2 || distinct_ <= kBuckets) return std::nullopt;
+      const bool has_wide_characters = text.find("\xEF\xBC") != std::string::npos;  // Digits too.
+      if (text.find_first_of("0123456789") != std::string::npos || has_wide_characters) continue;
       guess.missing_marks.push_back(text);
     }
+    const int64_t others = distinct_ - std::ssize(sorted);
+    const bool has_marks =
+        others == std::ssize(guess.missing_marks) && others <= 2 && distinct_ > kBuckets;
+    if (!has_marks) guess.missing_marks.clear();
+    // A few spoilt cells among fractions do not make a column text. Training names their lines.
+    const bool is_spoilt = 20 * others <= distinct_ && !std::ranges::all_of(sorted, is_whole);
+    if (others > 0 && !has_marks && !is_spoilt) return std::nullopt;
     std::ranges::sort(sorted);
-    guess.reason = fmt::format("from {:g} to {:g}", sorted.front(), sorted.back());
+    guess.reason = fmt::format("from {:.10g} to {:.10g}", sorted.front(), sorted.back());
     if (!std::ranges::all_of(sorted, is_whole) || is_quantity(sorted)) return guess;
     return as_id();
   }
@@ -187,14 +195,17 @@ class Guesser {
     }
     if (distinct_ <= kBuckets) return present_ < 10 * distinct_;
 
+    // Ids are spread evenly, and quantities thin out towards the top.
+    const bool thins_out = sorted[sorted.size() / 2] - sorted.front() < range / 4;
+    const bool is_sparse = present_ < 3 * distinct_;
+    if (thins_out && is_sparse) return true;
+
     // The label follows a quantity's order, and an id's exact value.
     const double by_value = explained_share(column_.rows, label_.targets);
     const double by_order = explained_share(bucket_of_each_row(), label_.targets);
     const double noise = 40 / static_cast<double>(present_);
     if (by_value > noise && by_value > 1.3 * by_order) return false;
-    if (by_order > noise) return true;
-    // Ids are spread evenly, and quantities thin out towards the top.
-    return sorted[sorted.size() / 2] - sorted.front() < range / 4 || present_ < 2 * distinct_;
+    return by_order > noise || thins_out || is_sparse;
   }
 
   std::vector<int32_t> bucket_of_each_row() const {
@@ -260,7 +271,7 @@ class Guesser {
       list.width = kWidestFeature;
     const int64_t distinct = std::ssize(items.distinct);
     return {list, distinct > 50 && items.total < 20 * distinct ? 5 : 1,
-            fmt::format("up to {} of {} distinct", items.longest, distinct)};
+            fmt::format("up to {} of {} distinct", items.longest, distinct), distinct};
   }
 
   const ColumnSample& sample_;
@@ -322,6 +333,16 @@ LabelGuess guess_label(const SampledColumn& column, char decimal, std::optional<
   if (classes.size() < 2) {
     fail("the label {} is {} in every row, so there is nothing to learn", quote(column.name),
          classes.empty() ? "missing" : quote(classes[0].text));
+  }
+
+  // A row of totals or of units must not turn two classes into three.
+  const int64_t strays = std::ranges::count(classes, 1, &Class::count);
+  if (!task && strays > 0 && std::ssize(classes) == strays + 2 && 30 * strays < column.present()) {
+    fail(
+        "the label {} is {} or {}, but in one row it is {}. Mend that row, or add -o "
+        "data.task=multiclass",
+        quote(column.name), quote(classes[strays].text), quote(classes[strays + 1].text),
+        quote(classes[0].text));
   }
 
   LabelGuess guess;

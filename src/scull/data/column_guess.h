@@ -26,6 +26,8 @@ struct ColumnGuess {
   std::optional<Feature> feature;
   int64_t min_count = 1;
   std::string reason;
+  /// The ids that the sample has for its table.
+  int64_t distinct_ids = 0;
   /// Words in a column of numbers, which stand for no value.
   std::vector<std::string> missing_marks;
 };

@@ -24,6 +24,11 @@ size_t count_up_to(const std::vector<float>& boundaries, float value) {
   return first - boundaries.data() + static_cast<size_t>(*first <= value);
 }
 
+/// Within quotes and JSON strings, blanks are still there. Few cells have any.
+std::string_view without_blanks(std::string_view text) {
+  return text.starts_with(' ') || text.ends_with(' ') ? trim(text) : text;
+}
+
 std::string_view without_quotes(std::string_view item) {
   const bool is_quoted =
       item.size() >= 2 && item.front() == item.back() && (item[0] == '\'' || item[0] == '"');
@@ -147,7 +152,7 @@ class Encoder::Row {
   }
 
   std::string_view present(size_t position, std::string_view what) {
-    const std::string_view text = single(position);
+    const std::string_view text = without_blanks(single(position));
     if (encoder_.missing_.contains(text)) throw BadRow(fmt::format("the {} is missing", what));
     return text;
   }
@@ -166,6 +171,7 @@ class Encoder::Row {
   uint64_t key(std::string_view text) const {
     uint64_t value = 0;
     if (is_short_integer(text, value) && (text[0] != '0') >= (text.size() > 1)) return value;
+    text = without_blanks(text);
     return encoder_.missing_.contains(text) ? Vocabulary::kMissingKey
                                             : id_key(text, source_.decimal);
   }
@@ -174,6 +180,7 @@ class Encoder::Row {
   float number(std::string_view text) const {
     uint64_t value = 0;
     if (is_short_integer(text, value)) return static_cast<float>(static_cast<int64_t>(value));
+    text = without_blanks(text);
     return encoder_.missing_.contains(text) ? NAN : any_number(text);
   }
 

@@ -110,7 +110,9 @@ class Writer {
     const size_t known = marks.size();
     for (const ColumnGuess& guess : guesses_) {
       for (const std::string& mark : guess.missing_marks) {
-        if (std::ranges::count(marks, mark) == 0) marks.push_back(mark);
+        if (std::ranges::count(marks, mark) > 0) continue;
+        log::warn("{} stands among numbers, and is taken for a missing value", quote(mark));
+        marks.push_back(mark);
       }
     }
     if (options_.missing || marks.size() > known) line("  missing: " + scalars(marks));
@@ -164,7 +166,8 @@ class Writer {
     const int64_t batch =
         std::clamp<int64_t>(std::bit_floor(static_cast<uint64_t>(rows_ / 100)), 16, 512);
     line("\nrunner:");
-    line("  train_data_dir: " + scalar(data_path()), "relative to this file");
+    line("  train_data_dir: " + scalar(data_path()),
+         "a relative path starts at this file's folder");
     line("  # test_data_dir: test.csv", "`scull run` then scores it");
     line(rows_ < 2000 ? "  valid_fraction: 0.2" : "  valid_fraction: 0.1",
          "held out at random; or give valid_data_dir");
@@ -189,6 +192,12 @@ class Writer {
     line("\nhyper_parameters:\n  optimizer:\n    class: Adam");
     line(is_deep ? "    learning_rate: 0.002" : "    learning_rate: 0.005");
     line("    plateau_factor: 0.3", "times the rate, after an epoch without a gain");
+    // The penalty updates every row at every step, which only small tables can afford.
+    int64_t ids = 0;
+    for (const ColumnGuess& guess : guesses_) ids += guess.distinct_ids;
+    if (ids <= (sample_.is_whole ? 150'000 : 20'000)) {
+      line("    table_l2: 0.00002", "slows each step down once there are millions of ids");
+    }
     if (has_key("sparse_feature_dim"))
       line("  sparse_feature_dim: 16", "the width of an id's vector");
     for (const char* key : {"fc_sizes", "layer_sizes_dnn"}) {

@@ -53,7 +53,7 @@ class CsvReader final : public CellReader {
         !layout_->delimiting.quotes &&
         std::ranges::any_of(all, [](std::string_view cell) { return cell.starts_with('"'); });
     throw BadRow(
-        fmt::format("the row has {} cells, and the file has {} columns{}", all.size(), expected,
+        fmt::format("the file has {} columns, and this row has {}{}", expected, all.size(),
                     may_be_quoted ? ". If its cells are quoted, set data.quotes: true" : ""));
   }
 
