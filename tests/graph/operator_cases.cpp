@@ -105,6 +105,14 @@ std::vector<OperatorCase> all_cases() {
       {"scatter_add",
        {rows({3, 37}), index(3)},
        [](In x) { return scatter_add(x[0], x[1], unique()); }},
+      {"scatter_add_of_two",
+       {rows({3, 9}), index(3), rows({1, 9}), index(1)},
+       [](In x) {
+         return add_scattered(scatter_add(x[0], x[1], unique()), scatter_add(x[2], x[3], unique()));
+       }},
+      {"gather_twice",
+       {{{unique(), 9}}, index(2), index(2)},
+       [](In x) { return gather(x[0], x[1]) * gather(x[0], x[2]); }},
       {"matmul", {rows({37}, 3), fixed({37, 17})}, [](In x) { return matmul(x[0], x[1]); }},
       {"matmul_to_one", {rows({37}), fixed({37, 1})}, [](In x) { return matmul(x[0], x[1]); }},
       {"matmul_large_weight",

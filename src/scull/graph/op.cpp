@@ -10,6 +10,12 @@ namespace {
 bool matches_signature(std::string_view signature, std::span<const Value> inputs) {
   std::string letters;
   for (const Value& input : inputs) letters += "rki"[static_cast<int>(input.node().type.element)];
+  if (signature.ends_with('*')) {
+    signature.remove_suffix(1);
+    std::string repeated(signature);
+    while (repeated.size() < letters.size()) repeated += signature;
+    return letters == repeated;
+  }
   if (!signature.ends_with('+')) return letters == signature;
   signature.remove_suffix(1);
   return letters.starts_with(signature) &&

@@ -30,7 +30,8 @@ struct Op {
   std::string_view name;
   /// Saved with the name. Raise it when the operator's meaning changes.
   int version = 1;
-  /// A letter per input: `r` real, `k` id, `i` index. A final `+` repeats the last letter.
+  /// A letter per input: `r` real, `k` id, `i` index. A final `+` repeats the last letter, and a
+  /// final `*` all of them.
   std::string_view signature;
   Type (*type)(const Operands&) = nullptr;
   /// The gradient of the loss with respect to one real input, given the one with respect to the

@@ -165,8 +165,8 @@ void gather_rows(const float* rows, const int32_t* index, int64_t count, int64_t
 }
 
 void scatter_rows(const float* x, const int32_t* index, int64_t count, int64_t width, Range owned,
-                  float* out) {
-  fill_rows(0, 1, owned.size() * width, out + owned.begin * width, 0);
+                  bool accumulate, float* out) {
+  if (!accumulate) fill_rows(0, 1, owned.size() * width, out + owned.begin * width, 0);
   constexpr int64_t kBlock = 512;
   std::array<int32_t, kBlock> ours;
   for (int64_t begin = 0; begin < count; begin += kBlock) {

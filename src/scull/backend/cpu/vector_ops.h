@@ -44,8 +44,9 @@ struct VectorOps {
   void (*gather_rows)(const float* rows, const int32_t* index, int64_t count, int64_t width,
                       float* out);
   /// For the rows of `out` in `owned`: the sum, in order, of the `x[k]` whose index is that row.
+  /// With `accumulate` it is added to what they hold.
   void (*scatter_rows)(const float* x, const int32_t* index, int64_t count, int64_t width,
-                       Range owned, float* out);
+                       Range owned, bool accumulate, float* out);
   void (*pair_products)(const float* x, int64_t rows, int64_t width, float* out);
   void (*pair_products_gradient)(const float* x, const float* incoming, int64_t rows, int64_t width,
                                  float* out);

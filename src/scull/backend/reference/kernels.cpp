@@ -222,9 +222,11 @@ struct Kernels {
 
   void scatter_add() {
     const int64_t width = out.shape.back().size;
-    for (int64_t i = 0; i < std::ssize(in[0]->reals); ++i) {
-      const int64_t row = in[1]->indices[i / width];
-      if (row >= 0) out.reals[row * width + i % width] += in[0]->reals[i];
+    for (size_t pair = 0; pair < in.size(); pair += 2) {
+      for (int64_t i = 0; i < std::ssize(in[pair]->reals); ++i) {
+        const int64_t row = in[pair + 1]->indices[i / width];
+        if (row >= 0) out.reals[row * width + i % width] += in[pair]->reals[i];
+      }
     }
   }
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "scull/graph/op.h"
+#include "scull/graph/ops/elementwise.h"
 
 namespace scull::ops {
 namespace {
@@ -72,20 +73,24 @@ const Op& kGather = Ops::add({
 
 const Op& kScatterAdd = Ops::add({
     .name = "scatter_add",
-    .signature = "ri",
+    .signature = "ri*",
     .type =
         [](const Operands& in) {
-          const Shape& x = in.shape(0);
           const Shape& count = in.attributes.shape("count");
-          in.require(!x.empty() && Shape(x.begin(), x.end() - 1) == in.shape(1) &&
-                         symbol_of(in.shape(1)) == kBatch,
-                     "each vector of each example needs one index");
+          for (size_t pair = 0; pair < in.inputs.size(); pair += 2) {
+            const Shape& x = in.shape(pair);
+            const Shape& index = in.shape(pair + 1);
+            in.require(
+                !x.empty() && Shape(x.begin(), x.end() - 1) == index && symbol_of(index) == kBatch,
+                "each vector of each example needs one index");
+            in.require(x.back() == in.shape(0).back(), "all vectors must be equally wide");
+          }
           in.require(count.size() == 1 && symbol_of(count) != kBatch,
                      "the result must not be laid out by example");
-          return Type{{count[0], x.back()}};
+          return Type{{count[0], in.shape(0).back()}};
         },
     .gradient = [](Value result, Value incoming,
-                   size_t) { return gather(incoming, result.input(1)); },
+                   size_t input) { return gather(incoming, result.input(input + 1)); },
 });
 
 }  // namespace
@@ -102,6 +107,18 @@ Value gather(Value rows, Value index) { return rows.graph().add(kGather, {rows, 
 
 Value scatter_add(Value x, Value index, const Dim& count) {
   return x.graph().add(kScatterAdd, {x, index}, {{"count", Shape{count}}});
+}
+
+Value add_scattered(Value first, Value second) {
+  if (first.node().op != &kScatterAdd || second.node().op != &kScatterAdd ||
+      first.shape() != second.shape()) {
+    return first + second;
+  }
+  std::vector<Value> pairs;
+  for (const Value sum : {first, second}) {
+    for (const NodeId input : sum.node().inputs) pairs.emplace_back(sum.graph(), input);
+  }
+  return first.graph().add(kScatterAdd, pairs, first.attributes());
 }
 
 }  // namespace scull::ops

@@ -19,4 +19,7 @@ Value gather(Value rows, Value index);
 /// The reverse of `gather`: [count, width], each row the sum of its occurrences, in their order.
 Value scatter_add(Value x, Value index, const Dim& count);
 
+/// `first + second`. Two results of `scatter_add` become one, which fills its rows only once.
+Value add_scattered(Value first, Value second);
+
 }  // namespace scull::ops

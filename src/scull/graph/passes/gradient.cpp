@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "scull/graph/ops/elementwise.h"
+#include "scull/graph/ops/indexing.h"
 #include "scull/graph/ops/reduce.h"
 #include "scull/graph/ops/sources.h"
 #include "scull/graph/passes/rewrite.h"
@@ -40,7 +41,7 @@ Graph with_gradients(const Graph& forward, const std::string& loss,
       const Value part = node.op->gradient(Value(graph, id), gradients[id], index);
       if (!part) continue;
       SCULL_ASSERT(part.shape() == graph.node(input).type.shape);
-      gradients[input] = gradients[input] ? gradients[input] + part : part;
+      gradients[input] = gradients[input] ? ops::add_scattered(gradients[input], part) : part;
     }
   }
   return rewrite(graph, nullptr);

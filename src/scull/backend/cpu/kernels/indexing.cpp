@@ -47,7 +47,7 @@ Kernel put(const KernelSpec& spec) {
   return {[blocks = Blocks(spec)](const Call& call) {
     for (int64_t block = 0; block < call(blocks.count); ++block) {
       vector_ops().scatter_rows(blocks.from(call, block), blocks.positions.data(), blocks.from_size,
-                                blocks.width, call.share.of(blocks.to_size),
+                                blocks.width, call.share.of(blocks.to_size), /*accumulate=*/false,
                                 blocks.to(call, block));
     }
   }};
@@ -64,11 +64,18 @@ Kernel gather(const KernelSpec& spec) {
 
 // Each thread owns some rows of the result, so the sums do not depend on the number of threads.
 Kernel scatter_add(const KernelSpec& spec) {
-  return {[count = spec.count(product(spec.shape(1))), rows = spec.count(spec.shape()[0]),
-           width = spec.shape()[1].size](const Call& call) {
-    vector_ops().scatter_rows(call.in(0), call.indices(1), call(count), width,
-                              call.share.of(call(rows)), call.out);
-  }};
+  std::vector<Count> counts(spec.node.inputs.size() / 2);
+  for (size_t pair = 0; pair < counts.size(); ++pair) {
+    counts[pair] = spec.count(product(spec.shape(2 * pair + 1)));
+  }
+  return {
+      [counts, rows = spec.count(spec.shape()[0]), width = spec.shape()[1].size](const Call& call) {
+        for (size_t pair = 0; pair < counts.size(); ++pair) {
+          vector_ops().scatter_rows(call.in(2 * pair), call.indices(2 * pair + 1),
+                                    call(counts[pair]), width, call.share.of(call(rows)),
+                                    /*accumulate=*/pair > 0, call.out);
+        }
+      }};
 }
 
 const Registration<KernelMaker> kKernels{
