@@ -78,6 +78,26 @@ TEST_P(Models, TrainOnABatchOfNothingButPadding) {
   EXPECT_TRUE(TrainStep(context, job.model, *store, 64).run(indexed, 1).has_value());
 }
 
+TEST_P(Models, AllocateNothingWhileFullHashedTablesAdmitAndEvict) {
+  for (Weight& weight : job.model.graph.weights()) {
+    if (weight.kind != Weight::Kind::kTable) continue;
+    weight.shape[0] = 1;
+    weight.growth = Growth{.min_count = 2, .max_idle_steps = 16, .max_bytes = 80'000};
+  }
+  store = make_local_store(job.model.graph, DType::kFloat32, job.optimizer, context.team);
+  store->initialize(1);
+  TrainStep step(context, job.model, *store, 64);
+  Random random(1);
+  int64_t before = 0;
+  for (int number = 1; number <= 200; ++number) {
+    if (number == 150) before = allocations;
+    for (uint64_t& id : indexed.batch.columns[1].ids) id = 50 * number + random.below(1000);
+    indexed.index(job.model.schema, store->table_groups());
+    ASSERT_TRUE(step.run(indexed, number).has_value());
+  }
+  EXPECT_EQ(allocations, before);
+}
+
 INSTANTIATE_TEST_SUITE_P(All, Models,
                          testing::Values("autoint", "dcn", "dcn_v2", "deepfm", "dlrm", "dnn", "ffm",
                                          "finalmlp", "fm", "logistic_regression", "wide_deep",

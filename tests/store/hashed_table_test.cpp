@@ -275,6 +275,9 @@ TEST(TableBudget, IsSharedByTheGroupsOfOneFeature) {
   EXPECT_EQ(budget().row_bytes, kValueBytes + KeySet::kBytesPerKey);
   graph.weights()[0].penalty.l2 = 1;
   EXPECT_EQ(budget().row_bytes, kValueBytes + 2 * KeySet::kBytesPerKey);
+  graph.weights()[1].penalty.l2 = 1;
+  ops::lookup("narrow", ops::input(graph, "ids:history", {{batch_dim(), 5}, Element::kId}));
+  EXPECT_EQ(budget().row_bytes, kValueBytes + 2 * KeySet::kBytesPerKey);
   EXPECT_EQ(budget().most_rows, 100'000 / budget().row_bytes - 1);
 }
 

@@ -132,7 +132,7 @@ void KeySet::erase_idle(int64_t age, const Renumber& renumber) {
   }
 }
 
-void KeySet::erase_lowest(int64_t count, const Renumber& renumber) {
+void KeySet::erase_lowest(int64_t count, int64_t most_count, const Renumber& renumber) {
   SCULL_ASSERT(count >= 1);
   const auto rank = [this](int64_t number) {
     return rank_of(key(number), this->count(number), age(number));
@@ -145,7 +145,7 @@ void KeySet::erase_lowest(int64_t count, const Renumber& renumber) {
     highest = lowest_.back();
   };
   lowest_.clear();
-  lowest_.reserve(2 * count);
+  lowest_.reserve(2 * most_count);
   for (int64_t number = 1; number <= size_; ++number) {
     if (age(number) == 0 || rank(number) > highest) continue;
     lowest_.push_back(rank(number));

@@ -54,8 +54,9 @@ class KeySet {
   void erase(int64_t number, const Renumber& renumber = {});
   /// Erases the keys of at least this age.
   void erase_idle(int64_t age, const Renumber& renumber);
-  /// Erases the `count` keys of lowest rank, but none of age 0.
-  void erase_lowest(int64_t count, const Renumber& renumber);
+  /// Erases the `count` keys of lowest rank, but none of age 0. It makes room, once, for any count
+  /// up to `most_count`.
+  void erase_lowest(int64_t count, int64_t most_count, const Renumber& renumber);
 
   /// Adds 1 to every age.
   void tick() { ++clock_; }

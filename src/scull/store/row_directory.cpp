@@ -81,7 +81,8 @@ void RowDirectory::count_newcomers() {
 void RowDirectory::take_in(std::vector<Newcomer>& newcomers, KeySet& set, int64_t most,
                            const KeySet::Renumber& renumber) const {
   if (const int64_t shortage = set.size() + std::ssize(newcomers) - most; shortage > 0) {
-    set.erase_lowest(std::max(shortage, most / kEvictedPartOfBudget), renumber);
+    const int64_t fewest = most / kEvictedPartOfBudget;
+    set.erase_lowest(std::max(shortage, fewest), std::max(most_step_ids(), fewest), renumber);
   }
   if (const int64_t room = most - set.size(); room < std::ssize(newcomers)) {
     std::ranges::nth_element(newcomers, newcomers.begin() + room, std::greater(),

@@ -6,6 +6,29 @@
 #include "scull/store/key_set.h"
 
 namespace scull {
+namespace {
+
+/// `group`, and the hashed groups that a chain of common id inputs links to it.
+std::vector<const TableGroup*> linked_groups(const std::vector<TableGroup>& groups,
+                                             const TableGroup& group) {
+  std::vector<const TableGroup*> linked{&group};
+  for (size_t next = 0; next < linked.size(); ++next) {
+    for (const TableGroup& other : groups) {
+      const bool has_common_input =
+          std::ranges::find_first_of(other.id_inputs, linked[next]->id_inputs) !=
+          other.id_inputs.end();
+      const auto is_other = [&](const TableGroup* known) {
+        return known->tables[0].name == other.tables[0].name;
+      };
+      if (other.is_hashed() && has_common_input && std::ranges::none_of(linked, is_other)) {
+        linked.push_back(&other);
+      }
+    }
+  }
+  return linked;
+}
+
+}  // namespace
 
 TableBudget table_budget(const std::vector<TableGroup>& groups, const TableGroup& group,
                          DType dtype, const std::optional<Optimizer>& optimizer) {
@@ -13,14 +36,12 @@ TableBudget table_budget(const std::vector<TableGroup>& groups, const TableGroup
   const int64_t copies = 1 + (optimizer ? std::ssize(optimizer->state_names()) : 0);
   int64_t key_bytes = 0;
   int64_t value_bytes = 0;
-  for (const TableGroup& other : groups) {
-    if (other.id_inputs != group.id_inputs || other.tables[0].growth != growth) continue;
+  for (const TableGroup* linked : linked_groups(groups, group)) {
     key_bytes += KeySet::kBytesPerKey;
-    for (const Weight& table : other.tables) {
+    for (const Weight& table : linked->tables) {
       value_bytes += table.shape[1].size * copies * size_of(dtype);
     }
   }
-  SCULL_ASSERT(key_bytes > 0);
   TableBudget budget{key_bytes + value_bytes, KeySet::kMostKeys, KeySet::kMostKeys};
   if (!optimizer || growth.max_bytes == 0) return budget;
 
