@@ -112,9 +112,10 @@ class Network:
         return F.linear(x, self.w[f"{name}.weight"].T, self.w.get(f"{name}.bias"))
 
     def _norm(self, name: str, x: Tensor) -> Tensor:
-        parts = [self.w[f"{name}.norm.{part}"] for part in ("mean", "variance", "scale", "shift")]
+        parts = ("mean", "variance", "scale", "shift")
+        mean, variance, scale, shift = (self.w[f"{name}.norm.{part}"] for part in parts)
         momentum, epsilon = (0.01, 1e-3) if self.model == "autoint" else (0.1, 1e-5)
-        return F.batch_norm(x, *parts, self.training, momentum, epsilon)
+        return F.batch_norm(x, mean, variance, scale, shift, self.training, momentum, epsilon)
 
     def _hidden(self, name: str, x: Tensor, sizes: str) -> Tensor:
         for layer in range(len(self.keys[sizes])):
@@ -145,11 +146,12 @@ class Network:
             projected = self._dense(f"{name}.{part}", x)
             return projected.relu() if is_rectified else projected
 
-        heads = [
+        query, key, value = [
             project(part).unflatten(2, (self.keys["head_num"], -1)).transpose(1, 2)
             for part in ("query", "key", "value")
         ]
-        mixed = F.scaled_dot_product_attention(*heads, scale=None if self.keys["scaling"] else 1)
+        factor = None if self.keys["scaling"] else 1.0
+        mixed = F.scaled_dot_product_attention(query, key, value, scale=factor)
         y = mixed.transpose(1, 2).flatten(2)
         y = (y + (project("residual") if is_rectified or y.shape != x.shape else x)).relu()
         if not self.keys.get("layer_norm", True):

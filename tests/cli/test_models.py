@@ -136,6 +136,14 @@ def test_dropout_and_batch_norm_resume_to_the_same_weights(project):
     assert digest("out") == expected
 
 
+@pytest.mark.parametrize("key", ["dropout=0.5", "batch_norm=true", "table_init_deviation=1"])
+def test_a_run_of_format_1_does_not_resume_as_another_model(project, key):
+    saved = ROOT / "tests" / "fixtures" / "format-1"
+    shutil.copytree(saved / "run", "out")
+    done = scull("train", "-m", saved / "config.yaml", "-o", f"hyper_parameters.{key}", status=2)
+    assert f"hyper_parameters.{key.split('=')[0]}: was" in done.stderr
+
+
 # BARS's counts, less its tables' 5,389 rows (and 5,050 in FinalMLP's gates) and the biases that
 # change nothing: those before batch norm, and that of a single CIN layer.
 DENSE_PARAMETERS = {

@@ -51,6 +51,10 @@ std::vector<std::string> differences(const Manifest& saved, const Manifest& want
   std::map<std::string, std::string> settings = saved.settings;
   // A run from before there were schedules had none.
   for (const auto& key : supervision.identity) settings.try_emplace(key.first, Supervision::kUnset);
+  // Nor had one from before these keys any of what they turn on.
+  settings.insert({{"hyper_parameters.dropout", "0"},
+                   {"hyper_parameters.batch_norm", "false"},
+                   {"hyper_parameters.table_init_deviation", "unset"}});
   std::vector<std::string> lines = changed_settings(settings, wanted.settings);
   note_changed_files("training", saved.data, wanted.data, lines);
   if (supervision.steers()) {
