@@ -20,7 +20,7 @@ PUBLISHED = {
     "finalmlp": 0.9861,
     "autoint": 0.9831,
 }
-# An AutoInt run has seven times the arithmetic of any other, so it runs only when named.
+# An AutoInt run has several times the arithmetic of any other, so it runs only when named.
 DEFAULT_MODELS = [model for model in PUBLISHED if model != "autoint"]
 ALLOWED_SHORTFALL = 0.001
 

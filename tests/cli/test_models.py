@@ -144,6 +144,14 @@ def test_a_run_of_format_1_does_not_resume_as_another_model(project, key):
     assert f"hyper_parameters.{key.split('=')[0]}: was" in done.stderr
 
 
+def test_dcn_v2_reads_the_clip_where_its_stock_config_has_it(project):
+    project.set_up("dcn_v2", hyper_parameters={"optimizer": {"class": "SGD"}})
+    for name, key in {"a": "optimizer.clip_by_norm", "b": "clip_by_norm"}.items():
+        project.json("train", f"runner.model_save_path={name}", f"hyper_parameters.{key}=0.01")
+    project.json("train")
+    assert digest("a") == digest("b") != digest("out")
+
+
 # BARS's counts, less its tables' 5,389 rows (and 5,050 in FinalMLP's gates) and the biases that
 # change nothing: those before batch norm, and that of a single CIN layer.
 DENSE_PARAMETERS = {
