@@ -176,6 +176,8 @@ def test_a_run_of_format_1_takes_on_validation_but_no_schedule(project):
     command = ["train", "-m", saved / "config.yaml", "-o"]
     refused = scull(*command, f"{OPTIMIZER}warmup_steps=3", status=2)
     assert "warmup_steps: was unset, is 3" in refused.stderr
+    for key in ("runner.shuffle=true", "runner.valid_fraction=0.5", "hyper_parameters.dropout=0.5"):
+        assert f"{key.split('=')[0]}: was" in scull(*command, key, status=2).stderr
     resumed = scull_json(*command, "runner.valid_data_dir=data.txt")["history"][0]
     calm = scull_json(*command, "runner.model_save_path=calm")["metrics"]
     assert resumed["training"] == pytest.approx(calm | {"calibration": None}, abs=1e-5)

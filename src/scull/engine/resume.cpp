@@ -47,14 +47,15 @@ std::vector<std::string> changed_criterion(const History& saved, const Criterion
 }
 
 std::vector<std::string> differences(const Manifest& saved, const Manifest& wanted,
-                                     const Supervision& supervision) {
+                                     const TrainJob& job) {
+  const Supervision& supervision = job.supervision;
   std::map<std::string, std::string> settings = saved.settings;
-  // A run from before there were schedules had none.
+  // A run from before a key existed did without it.
+  if (saved.model.name == job.model.name) {
+    settings.insert(job.default_identity.begin(), job.default_identity.end());
+  }
   for (const auto& key : supervision.identity) settings.try_emplace(key.first, Supervision::kUnset);
-  // Nor had one from before these keys any of what they turn on.
-  settings.insert({{"hyper_parameters.dropout", "0"},
-                   {"hyper_parameters.batch_norm", "false"},
-                   {"hyper_parameters.table_init_deviation", "unset"}});
+
   std::vector<std::string> lines = changed_settings(settings, wanted.settings);
   note_changed_files("training", saved.data, wanted.data, lines);
   if (supervision.steers()) {
@@ -110,7 +111,7 @@ std::optional<SavedModel> find_resume_point(FileSystem& file_system, const RunFo
   std::vector<std::string> changes;
   try {
     saved.emplace(file_system, path);
-    changes = differences(saved->manifest(), wanted, job.supervision);
+    changes = differences(saved->manifest(), wanted, job);
     if (warm_source && !(changes.empty() && began_from(saved->manifest(), folder, *warm_source))) {
       return std::nullopt;
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "scull/base/log.h"
 #include "scull/base/text.h"
 #include "scull/data/cell_values.h"
 #include "scull/data/delimited.h"
@@ -15,6 +16,7 @@ namespace scull {
 namespace {
 
 constexpr std::string_view kFeatures = "data.features";
+constexpr std::string_view kFiles = "runner.valid_data_dir";
 constexpr std::string_view kFraction = "runner.valid_fraction";
 constexpr std::string_view kTimeColumn = "runner.valid_time_column";
 constexpr std::string_view kFrom = "runner.valid_from";
@@ -62,6 +64,7 @@ Label read_label(const Settings& settings) {
   read_classes(settings, label);
   label.weight_column = text_or_empty(settings, "data.weight");
   label.negative_sampling = settings.real("data.negative_sampling");
+  if (settings.has(kFiles)) return label;
   label.time_column = text_or_empty(settings, kTimeColumn);
   if (settings.has(kFrom)) {
     label.held_out_from = read_time(trim(settings.text(kFrom)));
@@ -79,14 +82,14 @@ ConfigNode all_pairs_as_fields() {
 }
 
 void read_validation(const Settings& settings, const ConfigFolder& folder, ValidationData& data) {
-  const bool has_files = settings.has("runner.valid_data_dir");
+  if (settings.has(kFiles)) {
+    data.path = folder.data_path(settings, kFiles);
+    if (settings.real(kFraction) == 0 && !settings.has(kTimeColumn)) return;
+    log::warn("{} is given, so no training rows are held out", settings.where(kFiles));
+    return;
+  }
   data.fraction = settings.real(kFraction);
   data.is_cut_in_time = settings.has(kTimeColumn);
-  if (has_files && (data.fraction > 0 || data.is_cut_in_time)) {
-    fail("{} is given, so no training rows are held out. Remove it, or else {}",
-         settings.where("runner.valid_data_dir"), data.fraction > 0 ? kFraction : kTimeColumn);
-  }
-  if (has_files) data.path = folder.data_path(settings, "runner.valid_data_dir");
   allow(settings, data.is_cut_in_time, kFrom, kTimeColumn);
   allow(settings, settings.has(kFrom) != (data.fraction > 0), kTimeColumn,
         "either runner.valid_from or runner.valid_fraction");
@@ -140,10 +143,10 @@ std::vector<Key> data_keys() {
       texts("data.missing", kShapesWeights,
             "The cells that stand for no value, in place of `NA`, `?` and the other "
             "[usual ones](features.md#missing-and-unseen-values). An empty cell always does."),
-      text("runner.valid_data_dir", kOperational, "",
-           "A file, folder or glob to validate on after each epoch."),
+      text(kFiles, kOperational, "", "A file, folder or glob to validate on after each epoch."),
       real(kFraction, kShapesWeights, "0", {0, 0.99},
-           "Or hold this share of the training rows out to validate on, at random."),
+           "Without those files, hold this share of the training rows out to validate on, at "
+           "random."),
       text(kTimeColumn, kShapesWeights, "",
            "Hold out the latest rows by this column instead: `valid_fraction` of them, or those "
            "from "
@@ -234,7 +237,12 @@ void read_row_choices(const Settings& settings, const ConfigFolder& folder, Trai
     job.shuffle_window = settings.integer("runner.shuffle_window");
   if (settings.has("runner.cache_dir")) job.cache_folder = local_path(settings, "runner.cache_dir");
 
+  const ValidationData& validation = job.validation_data;
+  job.identity[std::string(kFraction)] = to_string(Setting(validation.fraction));
+  if (!validation.is_cut_in_time) job.identity[std::string(kTimeColumn)] = "unset";
   job.identity["runner.shuffle"] = job.shuffles ? "true" : "false";
+  job.default_identity["runner.shuffle"] = "false";
+  job.default_identity[std::string(kFeatures)] = "unset";
   std::vector<std::string> names;
   if (const std::optional<FeatureSet>& set = job.model.schema.features) {
     for (const Feature& feature : set->features) {

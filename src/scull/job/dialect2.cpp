@@ -117,6 +117,7 @@ TrainJob read_train(const Settings& settings, const ConfigFolder& folder,
                      .every_seconds = settings.real("runner.checkpoint_every_seconds"),
                      .keep = settings.integer("runner.keep_checkpoints")};
   job.identity = settings.resolved(Key::Role::kShapesWeights);
+  job.default_identity = Settings({}, keys_for(definition)).resolved(Key::Role::kShapesWeights);
   if (settings.has("runner.model_init_path")) {
     job.initial_weights = local_path(settings, "runner.model_init_path");
   }

@@ -86,6 +86,8 @@ struct TrainJob {
   Supervision supervision;
   /// The settings that decide the weights, which a resumed run must share.
   std::map<std::string, std::string> identity;
+  /// What they are unless they are given, and so were in a run from before a key existed.
+  std::map<std::string, std::string> default_identity;
 };
 
 struct InferJob {

@@ -120,7 +120,7 @@ std::vector<Key> supervision_keys() {
       text(kWarmStart, kOperational, "",
            "A saved model to [start from](training.md#warm-start), as far as it matches, or `true` "
            "for the best one in `model_save_path`. `--warm-start` sets it."),
-      flag("runner.use_visual", kOperational, "false",
+      flag("runner.use_visual", kOperational, "true",
            "Write curves for TensorBoard into the run's folder."),
       flag("runner.report", kOperational, "true", "Write `report.html` into the run's folder."),
   };
