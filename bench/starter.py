@@ -1,4 +1,4 @@
-"""Trains what `scull init` writes for public data sets, with no edit, and scores their test rows."""
+"""Trains what `scull init` writes for public data, with no edit, and scores the test rows."""
 
 import argparse
 import gzip

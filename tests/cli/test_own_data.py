@@ -339,9 +339,9 @@ def test_one_spoilt_row_does_not_change_what_a_column_is():
     rows = table(200)
     save("total.csv", [*rows, ["Total", "", "", "9.5", "", "81"]])
     assert "'81'" in scull("init", "total.csv", "--label", "click", "--out", "-", status=2).stderr
-    rows[9][3] = "about 12.5"
+    rows[1][3] = "about 12.5"
     scull("init", save("dirty.csv", rows), "--label", "click", "--out", "c.yaml")
-    assert "dirty.csv:10: column 'price'" in scull("train", "-m", "c.yaml", status=2).stderr
+    assert "dirty.csv:2: column 'price'" in scull("train", "-m", "c.yaml", status=2).stderr
 
 
 def test_init_replaces_nothing_unasked():

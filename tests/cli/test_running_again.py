@@ -180,6 +180,7 @@ def test_a_full_disk_is_worth_retrying(project):
     assert sorted(path.name for path in project.out.iterdir()) == [
         ".scull-lock",
         "0",
+        "events.out.tfevents.scull",
         "report.html",
     ]
     assert project.json("train", "runner.epochs=2")["rows"] == 330
