@@ -3,6 +3,7 @@
 #include <set>
 
 #include "data/reading.h"
+#include "scull/base/random.h"
 #include "scull/data/cell_values.h"
 #include "scull/data/delimited.h"
 #include "scull/data/encoder.h"
@@ -157,6 +158,22 @@ TEST(Ids, StayDistinct) {
   EXPECT_EQ(id_key("18446744073709551615.0"), UINT64_MAX);
   EXPECT_EQ(id_and_number("jsonl").of(R"({"y": 1, "a": 9007199254740993.0, "x": null})"),
             Rows{"1 | 9007199254740993 | 0"});
+}
+
+TEST(Ids, GetTheSameKeyOnTheQuickPaths) {
+  constexpr std::string_view kBytes = "000019/:.-+aE\x7f";
+  Random random(3);
+  std::string text = "y,a,x\n";
+  Rows expected;
+  for (int row = 0; row < 5000; ++row) {
+    std::string id;
+    const uint64_t kinds = 1 + random.below(kBytes.size());
+    for (uint64_t size = 1 + random.below(22); size > 0; --size) id += kBytes[random.below(kinds)];
+    if (row % 10 == 0) id += "é";
+    text += "1," + id + ",0\n";
+    expected.push_back(fmt::format("1 | {} | 0", id_key(id)));
+  }
+  EXPECT_TRUE(id_and_number().of(text) == expected);
 }
 
 TEST(Features, PoolPadAndCutLists) {

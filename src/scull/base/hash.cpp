@@ -11,8 +11,6 @@ namespace scull {
 
 uint32_t xxh32(std::string_view bytes) { return XXH32(bytes.data(), bytes.size(), 0); }
 
-uint64_t xxh3(std::string_view bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
-
 int64_t python2_hash(std::string_view bytes) {
   if (bytes.empty()) return 0;
   uint64_t hash = uint64_t{static_cast<unsigned char>(bytes[0])} << 7;

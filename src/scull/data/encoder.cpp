@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "scull/base/hash.h"
 #include "scull/base/log.h"
 #include "scull/base/random.h"
 #include "scull/base/text.h"
@@ -22,6 +23,22 @@ size_t count_up_to(const std::vector<float>& boundaries, float value) {
     first += static_cast<size_t>(first[size / 2 - 1] <= value) * (size / 2);
   }
   return first - boundaries.data() + static_cast<size_t>(*first <= value);
+}
+
+/// Whether a cell has more than digits, and no blank, sign or mark: nothing that `id_key` would
+/// look into before hashing it. It goes by whole words, since bytes would each be a branch.
+bool is_plain_word(std::string_view text) {
+  constexpr uint64_t kEachByte = 0x0101010101010101;
+  constexpr uint64_t kTopBits = kEachByte * 0x80;
+  uint64_t below_digits = 0;
+  uint64_t above_digits = 0;
+  for (size_t at = 0; at < text.size(); at += 8) {
+    const uint64_t word = formats::load_word(text.data() + at);
+    const uint64_t inside = kTopBits >> (8 * (8 - std::min<size_t>(text.size() - at, 8)));
+    below_digits |= ~(((word | kTopBits) - kEachByte * '0') | word) & inside;
+    above_digits |= (((word | kTopBits) - kEachByte * ('9' + 1)) | word) & inside;
+  }
+  return below_digits == 0 && above_digits != 0;
 }
 
 /// Within quotes and JSON strings, blanks are still there. Few cells have any.
@@ -115,7 +132,7 @@ class Encoder::Row {
     }
   }
 
-  void encode(const Step& step) {
+  [[gnu::always_inline]] void encode(const Step& step) {
     switch (step.kind) {
       case Step::Kind::kKey:
         columns_[step.field].ids[row_] = key(single(step.cell));
@@ -144,8 +161,10 @@ class Encoder::Row {
 
   std::string_view single(size_t position) {
     const Cell& source = cells_[cell = position];
-    if (!source.is_list) [[likely]]
-      return source.text;
+    return source.is_list ? only_item(source) : source.text;
+  }
+
+  [[gnu::noinline]] static std::string_view only_item(const Cell& source) {
     if (source.items.size() == 1) return source.items[0];
     throw BadRow(
         fmt::format("it has a list of {} values, where one is needed", source.items.size()));
@@ -168,23 +187,29 @@ class Encoder::Row {
            !encoder_.digits_may_be_missing_;
   }
 
-  uint64_t key(std::string_view text) const {
+  [[gnu::always_inline]] uint64_t key(std::string_view text) const {
+    if (is_plain_word(text) && !encoder_.missing_.contains(text)) return xxh3(text);
     uint64_t value = 0;
     if (is_short_integer(text, value) && (text[0] != '0') >= (text.size() > 1)) return value;
+    return any_key(text);
+  }
+
+  uint64_t any_key(std::string_view text) const {
     text = without_blanks(text);
     return encoder_.missing_.contains(text) ? Vocabulary::kMissingKey
                                             : id_key(text, source_.decimal);
   }
 
   /// NaN for a missing one.
-  float number(std::string_view text) const {
+  [[gnu::always_inline]] float number(std::string_view text) const {
     uint64_t value = 0;
     if (is_short_integer(text, value)) return static_cast<float>(static_cast<int64_t>(value));
-    text = without_blanks(text);
-    return encoder_.missing_.contains(text) ? NAN : any_number(text);
+    return text.empty() ? NAN : any_number(text);
   }
 
   float any_number(std::string_view text) const {
+    text = without_blanks(text);
+    if (encoder_.missing_.contains(text)) return NAN;
     const std::optional<double> number = read_number(text, source_.decimal);
     if (!number) {
       throw BadRow(fmt::format(
