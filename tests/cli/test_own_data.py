@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from hypothesis import strategies as st
 from sklearn.datasets import dump_svmlight_file
 from sklearn.metrics import roc_auc_score
 
-from bench.program import scull_json
+from bench.program import SCULL, scull_json
 from bench.starter import DATA_SETS, result_of
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -342,6 +343,72 @@ def test_one_spoilt_row_does_not_change_what_a_column_is():
     rows[1][3] = "about 12.5"
     scull("init", save("dirty.csv", rows), "--label", "click", "--out", "c.yaml")
     assert "dirty.csv:2: column 'price'" in scull("train", "-m", "c.yaml", status=2).stderr
+
+
+def guessed(text, label="y", *overrides):
+    """The config that init writes, once it has trained."""
+    Path("data").write_text(text)
+    scull("init", "data", "--label", label, "--out", "c.yaml", *overrides)
+    scull("train", "-m", "c.yaml", "-o", "runner.epochs=1", "runner.train_batch_size=4096")
+    return Path("c.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        (lambda n: ",".join(str(n * k % 23) for k in range(1, 2 + n % 3)), "ids"),
+        (lambda n: ",".join(str(100 + n * k % 23) for k in range(1, 2 + n % 3)), "ids"),
+        (lambda n: 10000 + 97 * n, "number"),
+        (lambda n: f"${n / 8 + 1:.2f}", "number"),
+        (lambda n: f"{n / 8}%", "number"),
+        (lambda n: ["True", "FALSE", "true"][n % 3], "number"),
+    ],
+)
+def test_init_tells_numbers_from_lists_and_ids(cell, expected):
+    rows = [f'{n % 2},{1 + n % 8}.500,"{cell(n)}"\n' for n in range(300)]
+    config = guessed("y,p,c\n" + "".join(rows))
+    assert f"{{name: c, type: {expected}," in config
+    assert "from 1.5 to 8.5" in config
+
+
+@pytest.mark.parametrize("title", ["y", "y;;", "Export of clicks, May 2024", "Report:clicks"])
+@pytest.mark.parametrize("label", ["y", "2"])
+def test_init_finds_the_header_below_any_title(title, label):
+    rows = [f"{n % 9},5;{n % 2};k{n % 3}\n" for n in range(40)]
+    assert "from 0.5 to 8.5" in guessed(f"{title}\np;y;k\n" + "".join(rows), label)
+
+
+@pytest.mark.parametrize("classes", [["None", "Mild", "Severe"], ["0,5", "1,0", "1,5"]])
+def test_init_keeps_every_class(classes):
+    rows = [f"{classes[n % 3]};k{n % 7}\n" for n in range(60)]
+    guessed("y;k\n" + "".join(rows), "y", "-o", "data.task=multiclass")
+    assert len(saved_features()["label"]["classes"]) == 3
+
+
+def test_init_follows_the_label_beyond_its_sample():
+    labels = ["a"] * 150_000 + ["b"] * 60_000 + ["", "c", "", "c"]
+    config = guessed("y,k\n" + "".join(f"{y},k{n % 3}\n" for n, y in enumerate(labels)))
+    assert "task: multiclass" in config
+    assert "max_bad_rows: 2 " in config
+
+
+def test_init_makes_do_with_a_few_rows_and_short_arrays():
+    assert "type: ids" in guessed('{"y": 1, "t": ["a"]}\n{"y": 0, "t": ["b"]}\n')
+
+
+def test_a_positive_class_must_occur():
+    save("train.csv", table(20))
+    arguments = configure([{"name": "shop", "type": "id"}], data={"positive": "clicked"})
+    assert "data.positive" in scull("train", *arguments, status=2).stderr
+
+
+def test_an_endless_line_is_refused_at_once():
+    save("train.csv", table(20))
+    scull("train", *configure([{"name": "shop", "type": "id"}]))
+    script = "(echo shop; yes | tr -d '\\n') | $0 predict output - --threads 2"
+    done = subprocess.run(["sh", "-c", script, SCULL], capture_output=True, text=True, timeout=60)
+    assert done.returncode == 2
+    assert "limit of 1048576" in done.stderr
 
 
 def test_init_replaces_nothing_unasked():

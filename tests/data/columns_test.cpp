@@ -52,6 +52,8 @@ TEST(Csv, GivesTheSameRowsHoweverTheFileWasSaved) {
            "y,a,x\n1,260,1.5\n0,7,-2000\n0,8,\n",
            "y;a;x\r\n1;260,0;1,5\r\n0;7;-2.000\r\n0;8;NA\r\n",
            "y;a;x\n\" 1\";\"260  \";1,5\n0;7;\u22122\u00a0000,000\n0;8;\" \"\n",
+           "y,a,x\n1,260,150%\n0,7,\"-$2,000\"\n0,8,\n",
+           "y\ta\tx\n1\t\"260\"\t1.5\n0\t7\t-2000\n0\t8\t\n",
            "y\ta\tx\nyes\t260.0\t1.5\nNo\t7\t-2e3\nFALSE\t8\t?\n",
            "X::A::Y\n1.5::260::1.0\n-2000::7::-1\n\\N::8::0\n",
            "y, a, x\n1, 260, 1.5\n0, \"7\", \"-2,000\"\n0, 8, nan\n",
@@ -74,6 +76,7 @@ TEST(Csv, ReadsOtherEncodingsEvenWhenTheyShowLate) {
   for (const auto& [words, encodings] :
        {std::pair{"1,北京市,2\n0,上海😀,3\n",
                   std::vector{"UTF-16", "UTF-16BE", "UTF-32", "GB18030"}},
+        std::pair{"1,Conceição,2\n0,Größe,3\n", std::vector{"ISO-8859-1"}},
         std::pair{"1,Zürich,2\n0,Besançon,3\n", std::vector{"UTF-16LE", "ISO-8859-1"}}}) {
     for (const std::string& text : {ascii + words, "y,a,x\n" + std::string(words)}) {
       const Rows clean = id_and_number().of(text);
@@ -83,6 +86,11 @@ TEST(Csv, ReadsOtherEncodingsEvenWhenTheyShowLate) {
     }
   }
   Reading told = id_and_number();
+  told.options.reader.columns.encoding = "GB18030";
+  for (const std::string text : {"y,a,x\n1,女,2\n", "y,a,x\n1,Zürich,2\n"}) {
+    EXPECT_EQ(told.of(in_encoding(text, "GB18030")), id_and_number().of(text));
+    EXPECT_EQ(told.of(text), id_and_number().of(text));
+  }
   told.options.reader.columns.encoding = "KOI8-R";
   EXPECT_EQ(told.of(in_encoding("y,a,x\n1,Москва,2\n", "KOI8-R")),
             id_and_number().of("y,a,x\n1,Москва,2\n"));
@@ -97,6 +105,7 @@ TEST(Csv, NamesTheCauseOfWhatItCannotRead) {
            {"y,a,x\n1,2,3\n0,\"4,5\n1,6,7\n", "data/a:3: a quote opens in this row"},
            {"y,a,x\n0,\"4,5\n1,6\" disk,7\n", "data.quotes"},
            {"y\ta\tx\n1\t2\t1,234\n", "data.decimal"},
+           {"y;a;x\n1;2;950\n0;2;1.234\n", "data.decimal"},
            {"y,a,x\n1,2,12 kg\n", "column 'x': '12 kg' is not a number"},
            {"y,a,x\n1,2,inf\n", "not a finite"},
            {"y,a,x\n2,2,1\n", "data.positive"},
@@ -115,7 +124,7 @@ TEST(Csv, ScoresAFileWithoutHeaderAndLabel) {
   named.options.needs_label = false;
   named.options.reader.columns.names = {"a", "y", "x"};
   for (const char* text :
-       {"5,1,2\n6,0,3\n", "5,2\n6,3\n", "A title\n5,2\n6,3\n", "X;A\n2;5\n3;6\n"}) {
+       {"5,1,2\n6,0,3\n", "5,2\n6,3\n", "A title\n5,2\n6,3\n", "5,2,\n6,3,\n", "X;A\n2;5\n3;6\n"}) {
     EXPECT_EQ(named.of(text), (Rows{"0 | 5 | 2", "0 | 6 | 3"})) << text;
   }
 
@@ -127,6 +136,13 @@ TEST(Csv, ScoresAFileWithoutHeaderAndLabel) {
   numbered.options.reader.columns.header = false;
   EXPECT_EQ(numbered.of("5,1,2,9\n"), Rows{"0 | 5 | 2"});
   EXPECT_EQ(numbered.of("5,2,9\n"), Rows{"0 | 5 | 2"});
+}
+
+TEST(Csv, AppliesADecimalMarkOnlyToFilesWithItsSeparator) {
+  Reading reading = id_and_number();
+  reading.options.reader.columns = {.separator = ";", .decimal = ","};
+  EXPECT_EQ(reading.of("y;a;x\n1;2;1.234\n"), Rows{"1 | 2 | 1234"});
+  EXPECT_EQ(reading.of("y,a,x\n1,2,1.234\n"), Rows{"1 | 2 | 1.234"});
 }
 
 TEST(Ids, StayDistinct) {

@@ -47,13 +47,14 @@ bool BlockReader::next(TextBlock& block) {
     block.disk_bytes.begin = earlier_bytes_ + stream_->file_position();
     read_records(block);
     block.disk_bytes.end = earlier_bytes_ + stream_->file_position();
+    block.other_encoding = stream_->other_encoding();
     skip_lines(block);
     if (at_end_) {
       stream_.reset();
       earlier_bytes_ += files_[file_++].info.size;
       lines_to_skip_ = 0;
     }
-    if (!block.text.empty() || block.is_overlong_line || !block.damage.empty()) return true;
+    if (!block.text.empty() || in_overlong_line_ || !block.damage.empty()) return true;
   }
   return false;
 }

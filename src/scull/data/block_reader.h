@@ -27,6 +27,8 @@ struct TextBlock {
   bool is_overlong_line = false;
   /// If not empty, why the file cannot be read from here on.
   std::string damage;
+  /// As `TextStream::other_encoding`.
+  std::string other_encoding;
   /// The bytes on disk of all files, up to the start and the end of this block.
   Range disk_bytes;
 
@@ -50,7 +52,8 @@ class BlockReader {
 
   BlockReader(FileSystem& file_system, std::vector<DataFile> files, Options options);
 
-  /// Returns false after the last block. It reuses the block's storage.
+  /// Returns false after the last block. It reuses the block's storage. The rest of an overlong
+  /// line comes as empty blocks, so that no one need wait for its end.
   bool next(TextBlock& block);
 
  private:

@@ -53,8 +53,8 @@ std::optional<double> read_with(std::string_view text, char decimal) {
   return parse_real({plain.data(), size});
 }
 
-/// A number as typesetters write it: with a true minus sign, or with spaces or apostrophes between
-/// its thousands.
+/// A number as a spreadsheet shows it: with a true minus sign, a currency's sign, a percent sign,
+/// or spaces or apostrophes between its thousands.
 std::optional<double> read_typeset(std::string_view text, char decimal) {
   std::string plain(text);
   const auto replace = [&plain](std::string_view from, std::string_view to) {
@@ -62,12 +62,30 @@ std::optional<double> read_typeset(std::string_view text, char decimal) {
   };
   replace("\u2212", "-");
   for (const std::string_view space : {"\u00a0", "\u202f", "'"}) replace(space, " ");
+  for (const std::string_view currency : {"$", "€", "£", "¥"}) replace(currency, "");
+  plain = trim(plain);
+  if (plain.ends_with('%')) {
+    const std::optional<double> percent =
+        read_number(trim({plain.data(), plain.size() - 1}), decimal);
+    return percent ? std::optional(*percent / 100) : std::nullopt;
+  }
   if (plain.find(' ') == kNone) return plain == text ? std::nullopt : read_number(plain, decimal);
   const size_t mark = plain.find_first_of(".,");
   if (!is_grouped(std::string_view(plain).substr(0, mark), ' ')) return std::nullopt;
   const char its_decimal = mark == kNone ? '.' : plain[mark];
   std::erase(plain, ' ');
   return read_with(plain, its_decimal);
+}
+
+/// An id or class such as 1.5 is the same with a decimal comma.
+std::string with_point(std::string_view text) {
+  std::string pointed(text);
+  const size_t comma = text.find(',');
+  if (comma != kNone && is_digits(without_sign(text.substr(0, comma))) &&
+      is_digits(text.substr(comma + 1))) {
+    pointed[comma] = '.';
+  }
+  return pointed;
 }
 
 /// As a spreadsheet shows a long whole number: `1.23457E+18`.
@@ -163,40 +181,36 @@ uint64_t id_key(std::string_view text, char decimal) {
         "the id {} has been rounded, as spreadsheets round long numbers. Export the column as text",
         quote(text)));
   }
-  // An id such as 1.5 is the same with a decimal comma.
-  if (const size_t comma = decimal == '.' ? kNone : text.find(',');
-      comma != kNone && is_digits(without_sign(text.substr(0, comma))) &&
-      is_digits(text.substr(comma + 1))) {
-    return xxh3(std::string(text).replace(comma, 1, "."));
-  }
-  return xxh3(text);
+  return decimal == '.' ? xxh3(text) : xxh3(with_point(text));
 }
 
 std::optional<double> read_number(std::string_view text, char decimal) {
   if (decimal != ',') {
     if (const std::optional<double> plain = parse_real(text)) return plain;
   }
-  const std::optional<double> with_point = read_with(text, '.');
-  const std::optional<double> with_comma = read_with(text, ',');
-  if (!with_point && !with_comma) {
+  const std::optional<double> by_point = read_with(text, '.');
+  const std::optional<double> by_comma = read_with(text, ',');
+  if (!by_point && !by_comma) {
     constexpr size_t kLongestNumber = 64;
     const std::optional<double> truth = truth_of(text);
     return truth || text.size() > kLongestNumber ? truth : read_typeset(text, decimal);
   }
-  if (!with_point || !with_comma) return with_point ? with_point : with_comma;
+  if (!by_point || !by_comma) return by_point ? by_point : by_comma;
   if (decimal == 0) {
     throw BadRow(fmt::format(
         "{} could be {} or {}. Set data.decimal to \".\" or \",\" to say which mark is the decimal",
-        quote(text), *with_point, *with_comma));
+        quote(text), *by_point, *by_comma));
   }
-  return decimal == '.' ? with_point : with_comma;
+  return decimal == '.' ? by_point : by_comma;
 }
 
-char decimal_mark_of(std::string_view text) {
-  if (text.find_first_of(".,") == kNone) return 0;
-  const bool with_point = read_with(text, '.').has_value();
-  if (with_point == read_with(text, ',').has_value()) return 0;
-  return with_point ? '.' : ',';
+bool is_number_with(std::string_view text, char decimal) {
+  const size_t first = text.find_first_of("0123456789");
+  if (first == kNone || !read_number(text, decimal)) return false;
+  // Signs and spaces aside, the marks must be in their places.
+  std::string digits(text.substr(first, text.find_last_of("0123456789") + 1 - first));
+  std::erase_if(digits, [](char c) { return c == ' ' || c == '\'' || (c & 0x80) != 0; });
+  return read_with(digits, decimal).has_value();
 }
 
 std::optional<double> truth_of(std::string_view text) {
@@ -207,8 +221,9 @@ std::optional<double> truth_of(std::string_view text) {
   return std::nullopt;
 }
 
-std::string plain_class(std::string_view text, char decimal) {
-  text = plain_id(trim(text), decimal);
+std::string plain_class(std::string_view text) {
+  const std::string pointed = with_point(trim(text));
+  text = plain_id(pointed);
   if (text.size() > 1 && text.ends_with('.')) text.remove_suffix(1);
   return to_lower(text);
 }

@@ -36,18 +36,19 @@ std::string_view plain_id(std::string_view text, char decimal = '.');
 /// hashed. Throws `BadRow` for an id that a spreadsheet has rounded.
 uint64_t id_key(std::string_view text, char decimal = '.');
 
-/// A number with a decimal point or comma and perhaps groups of thousands, or a word for true or
-/// false. `decimal` is as in `FileLayout`. Throws `BadRow` if it takes that to tell and it is 0.
+/// A number with a decimal point or comma and perhaps groups of thousands, a currency's sign or a
+/// percent sign; or a word for true or false. `decimal` is as in `FileLayout`. Throws `BadRow` if
+/// it takes that to tell and it is 0.
 std::optional<double> read_number(std::string_view text, char decimal);
 
-/// The decimal mark that a number can only be read with; 0 if it has none, or if either would do.
-char decimal_mark_of(std::string_view text);
+/// Whether the text is a number when `decimal` is its decimal mark.
+bool is_number_with(std::string_view text, char decimal);
 
 /// 1 for yes, true and their like; 0 for their opposites.
 std::optional<double> truth_of(std::string_view text);
 
 /// The one spelling of a class: as `plain_id`, in lower case and without a final full stop.
-std::string plain_class(std::string_view text, char decimal = '.');
+std::string plain_class(std::string_view text);
 
 /// A number as it is, or an ISO 8601 date or time as seconds since 1970, in UTC unless it has an
 /// offset.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -36,6 +37,8 @@ struct ColumnRequest {
   ColumnOptions options;
   /// How many columns the training files had, if they were only numbered; else 0.
   int64_t numbered_columns = 0;
+  /// Whether a cell could be the label, which is the first column. It may be null.
+  std::function<bool(std::string_view)> could_be_label;
 };
 
 /// Finds the wanted cells of records, on one thread.

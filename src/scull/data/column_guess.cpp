@@ -37,7 +37,10 @@ bool has_word(std::string_view name, std::initializer_list<std::string_view> wor
 double number_of(std::string_view text, char decimal) {
   const bool is_code = text.size() > 1 && text[0] == '0' && text[1] >= '0' && text[1] <= '9';
   // Numbers with blanks between them are more often a list than thousands.
-  if (is_code || truth_of(text) || text.find(' ') != std::string_view::npos) return NAN;
+  const size_t blank = text.find(' ');
+  const bool has_two =
+      blank < text.size() - 1 && std::isdigit(static_cast<uint8_t>(text[blank + 1])) != 0;
+  if (is_code || truth_of(text) || has_two) return NAN;
   const double number = read_number(text, decimal == 0 ? '.' : decimal).value_or(NAN);
   return std::abs(number) < 1e30 ? number : NAN;
 }
@@ -116,7 +119,18 @@ class Guesser {
     if (distinct_ == 1 && present_ == std::ssize(column_.rows) && sample_.is_whole) {
       return left_out("it is the same in every row");
     }
-    if (std::optional<ColumnGuess> numeric = as_numbers()) return *numeric;
+    const bool is_array = column_.has_lists && sample_.format == "jsonl";
+    if (is_array)
+      return list_of(Items(column_, {&SampledColumn::kItemSeparator, 1}),
+                     SampledColumn::kItemSeparator);
+    if (std::ranges::all_of(column_.texts,
+                            [](const std::string& text) { return truth_of(text).has_value(); })) {
+      ColumnGuess truth{feature(FeatureType::kNumber), 1, "true or false"};
+      truth.feature->buckets = 2;
+      return truth;
+    }
+    if (std::optional<ColumnGuess> numeric = are_short_ids() ? std::nullopt : as_numbers())
+      return *numeric;
     const auto is_time = [](const std::string& text) {
       return !parse_real(text) && read_time(text);
     };
@@ -137,6 +151,23 @@ class Guesser {
                                    "zipcode", "hash", "sku", "unnamed"}) ||
            std::ranges::count(std::array{"user", "item", "movie", "product", "index", "row"},
                               to_lower(column_.name)) > 0;
+  }
+
+  /// Whether cells such as `101,250,399` are lists. Thousands would often start with fewer digits.
+  bool are_short_ids() const {
+    const auto has_comma = [](const std::string& text) {
+      return text.find(',') != std::string::npos;
+    };
+    return distinct_ > 10 && std::ranges::any_of(column_.texts, has_comma) &&
+           std::ranges::all_of(column_.texts,
+                               [](const std::string& text) {
+                                 return std::ranges::all_of(
+                                     split(text, ','), [](std::string_view item) {
+                                       return item.size() == 3 && parse_integer(item);
+                                     });
+                               }) &&
+           std::ranges::any_of(column_.texts,
+                               [](const std::string& text) { return text.size() > 7; });
   }
 
   ColumnGuess as_id() const {
@@ -189,8 +220,9 @@ class Guesser {
       return false;
     const double range = sorted.back() - sorted.front();
     if (is_unique()) {
-      const bool counts_rows = range < 2 * static_cast<double>(std::ssize(column_.rows)) ||
-                               (std::ranges::is_sorted(numbers_) && sorted.front() < 1e9);
+      const bool leads = &column_ == sample_.columns.data() && std::ranges::is_sorted(numbers_);
+      const bool counts_rows =
+          range < (leads ? 20 : 2) * static_cast<double>(std::ssize(column_.rows));
       return !counts_rows;
     }
     if (distinct_ <= kBuckets) return present_ < 10 * distinct_;

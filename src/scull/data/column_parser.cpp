@@ -59,6 +59,7 @@ ColumnParsing::ColumnParsing(const LoaderOptions& options)
       request_{encoder_.columns(), options.reader.columns,
                options.schema.feature_set().numbered_columns},
       needs_label_(options.needs_label) {
+  request_.could_be_label = [this](std::string_view text) { return encoder_.could_be_label(text); };
   for (const std::string& name : options.keep) {
     const auto found = std::ranges::find(request_.columns, name, &ColumnRequest::Wanted::name);
     if (found == request_.columns.end()) {

@@ -12,6 +12,8 @@ class ColumnParsing {
  public:
   /// The schema has features.
   explicit ColumnParsing(const LoaderOptions& options);
+  ColumnParsing(const ColumnParsing&) = delete;
+  ColumnParsing& operator=(const ColumnParsing&) = delete;
 
   /// As `ColumnFormat::survey`.
   void survey(const std::string& path, std::string_view head, FileLayout& layout) const;

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <set>
 
@@ -11,6 +12,7 @@
 #include "scull/data/cell_values.h"
 #include "scull/data/delimited.h"
 #include "scull/data/first_look.h"
+#include "scull/data/label_encoder.h"
 
 namespace scull {
 namespace {
@@ -18,6 +20,7 @@ namespace {
 constexpr int64_t kMostRows = 200'000;
 constexpr int64_t kMostCells = 8'000'000;
 constexpr int64_t kMostBytes = 128 << 20;
+constexpr int64_t kMostScannedBytes = 1 << 30;
 
 /// Beyond this many, indices or an object's keys are the ids of one list, and not columns.
 constexpr int64_t kMostNamedItems = 200;
@@ -30,6 +33,24 @@ std::string resolve_label(const std::vector<std::string>& columns, const std::st
   if (number >= 1 && number <= std::ssize(columns)) return columns[number - 1];
   fail("{} has no column {}. Give --label one of {}, or a number from 1 to {}", path, quote(label),
        list_names(columns), columns.size());
+}
+
+/// Empty if the line could be in several.
+std::string_view format_of_line(std::string_view line) {
+  if (line.starts_with('{')) return "jsonl";
+  std::string spaced(line.substr(0, line.find('#')));
+  std::ranges::replace(spaced, '\t', ' ');
+  std::vector<std::string_view> tokens = split(spaced, ' ');
+  std::erase(tokens, "");
+  if (tokens.empty() || (tokens.size() == 1 && parse_real(tokens[0]))) return "";
+  const auto is_pair = [](std::string_view token) {
+    return token.find(':') < token.size() - 1 && token.find("::") == std::string_view::npos &&
+           token.find_first_of(",;\"") == std::string_view::npos;
+  };
+  if (tokens.size() == 1 || !std::all_of(tokens.begin() + 1, tokens.end(), is_pair)) return "csv";
+  if (is_pair(tokens[0])) return "slot";
+  if (!parse_real(tokens[0])) return "csv";
+  return std::ranges::count(tokens.back(), ':') == 2 ? "libffm" : "libsvm";
 }
 
 /// The columns that stand for everything in a row once.
@@ -74,30 +95,44 @@ class Collector {
     bytes_ += static_cast<int64_t>(bytes);
     if (rows >= kMostRows || rows * std::ssize(cells) >= kMostCells || bytes_ >= kMostBytes) {
       sample_.is_whole = false;
-      // A file may be sorted by its label.
-      if (sample_.label.texts.size() > 1) return false;
+      // A file may be sorted by its label, so a row with a new one joins the sample.
       const std::string label = text_of(cells[0]);
-      if (missing_.contains(label) || positions_[0].contains(label)) return true;
-    }
-    for (size_t cell = 0; cell < cells.size(); ++cell) {
-      SampledColumn& column = cell == 0 ? sample_.label : sample_.columns[cell - 1];
-      std::string text = text_of(cells[cell]);
-      if (missing_.contains(text)) {
-        column.rows.push_back(SampledColumn::kMissing);
-        continue;
+      const size_t known = sample_.label.texts.size();
+      const bool is_missing = missing_.contains(label);
+      if (is_missing || known > kMostClasses || positions_[0].contains(label)) {
+        if (is_missing || known <= kMostClasses) count(0, cells[0]);
+        return known < 2 || bytes_ < kMostScannedBytes;
       }
-      const auto [entry, is_new] = positions_[cell].try_emplace(text, column.texts.size());
-      if (is_new) {
-        column.texts.push_back(std::move(text));
-        column.counts.push_back(0);
-      }
-      ++column.counts[entry->second];
-      column.rows.push_back(entry->second);
     }
+    for (size_t cell = 0; cell < cells.size(); ++cell)
+      column(cell).rows.push_back(count(cell, cells[cell]));
     return true;
   }
 
  private:
+  SampledColumn& column(size_t cell) {
+    return cell == 0 ? sample_.label : sample_.columns[cell - 1];
+  }
+
+  /// Returns the position of the cell's text.
+  int32_t count(size_t index, const Cell& cell) {
+    SampledColumn& into = column(index);
+    into.has_lists = into.has_lists || cell.is_list;
+    std::string text = text_of(cell);
+    if (missing_.contains(text)) {
+      ++into.missing;
+      into.missing_marks.insert(text);
+      return SampledColumn::kMissing;
+    }
+    const auto [entry, is_new] = positions_[index].try_emplace(text, into.texts.size());
+    if (is_new) {
+      into.texts.push_back(std::move(text));
+      into.counts.push_back(0);
+    }
+    ++into.counts[entry->second];
+    return entry->second;
+  }
+
   std::string text_of(const Cell& cell) const {
     if (!cell.is_list) return std::string(plain_id(cell.text, sample_.layout.decimal));
     return fmt::format("{}", fmt::join(cell.items, std::string(1, SampledColumn::kItemSeparator)));
@@ -143,25 +178,19 @@ std::string guess_format(FileSystem& file_system, const std::vector<DataFile>& f
   BlockReader reader(file_system, files, {});
   TextBlock block;
   if (!reader.next(block)) return "csv";
-  for (std::string_view line : split(block.text, '\n')) {
-    line = trim(line);
-    if (line.starts_with('{')) return "jsonl";
-    line = trim(line.substr(0, line.find('#')));
-    std::string spaced(line);
-    std::ranges::replace(spaced, '\t', ' ');
-    std::vector<std::string_view> tokens = split(spaced, ' ');
-    std::erase(tokens, "");
-    if (tokens.empty() || (tokens.size() == 1 && parse_real(tokens[0]))) continue;
-    const auto is_pair = [](std::string_view token) {
-      return token.find(':') < token.size() - 1 && token.find("::") == std::string_view::npos &&
-             token.find_first_of(",;\"") == std::string_view::npos;
-    };
-    if (!std::all_of(tokens.begin() + 1, tokens.end(), is_pair)) break;
-    if (is_pair(tokens[0])) return "slot";
-    if (tokens.size() == 1 || !parse_real(tokens[0])) break;
-    return std::ranges::count(tokens.back(), ':') == 2 ? "libffm" : "libsvm";
+  // By a vote, since a title can look like anything.
+  constexpr int kVotes = 21;
+  std::map<std::string_view, int> votes;
+  int cast = 0;
+  for (const std::string_view line : split(block.text, '\n')) {
+    const std::string_view format = format_of_line(trim(line));
+    if (format.empty()) continue;
+    ++votes[format];
+    if (++cast == kVotes) break;
   }
-  return "csv";
+  const auto most =
+      std::ranges::max_element(votes, {}, [](const auto& entry) { return entry.second; });
+  return most == votes.end() ? "csv" : std::string(most->first);
 }
 
 ColumnSample sample_columns(FileSystem& file_system, const std::vector<DataFile>& files,
@@ -197,6 +226,7 @@ ColumnSample sample_columns(FileSystem& file_system, const std::vector<DataFile>
   size_t file = 0;
   for (TextBlock block; reader.next(block);) {
     if (std::exchange(file, block.file) != block.file) line = 0;
+    if (sample.encoding.empty()) sample.encoding = block.other_encoding;
     if (!collect(block, files[file].path, line, *cell_reader, cells, collector)) break;
   }
   if (sample.label.rows.empty()) fail("{}: there is no row", files[0].path);

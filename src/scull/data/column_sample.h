@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -22,6 +23,12 @@ struct SampledColumn {
   /// For each row, its position among the texts.
   std::vector<int32_t> rows;
 
+  /// Whether the format gave any cell as a list.
+  bool has_lists = false;
+  /// How often it is missing, and in which words.
+  int64_t missing = 0;
+  std::set<std::string> missing_marks;
+
   int64_t present() const;
 };
 
@@ -30,6 +37,9 @@ struct ColumnSample {
   std::string format;
   /// The first file's.
   FileLayout layout;
+  /// If it is not Unicode.
+  std::string encoding;
+  /// Its counts go on beyond the rows.
   SampledColumn label;
   std::vector<SampledColumn> columns;
   /// Whether these are all the rows.
@@ -39,8 +49,9 @@ struct ColumnSample {
 /// The name of the `ColumnFormat` that the files' first line looks like.
 std::string guess_format(FileSystem& file_system, const std::vector<DataFile>& files);
 
-/// Reads up to 200,000 rows, and fewer if they are wide. Beyond those it only looks for a second
-/// value of the label, which is a name or a number from 1. Throws an `InputError` at a bad row.
+/// Reads up to 200,000 rows, and fewer if they are wide. Beyond those, for a gigabyte or until it
+/// has two values, it follows the label alone, which is a name or a number from 1. Throws an
+/// `InputError` at a bad row.
 ColumnSample sample_columns(FileSystem& file_system, const std::vector<DataFile>& files,
                             const std::string& format, const ColumnOptions& options,
                             const std::string& label);

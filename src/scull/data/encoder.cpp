@@ -41,9 +41,11 @@ bool is_plain_word(std::string_view text) {
   return below_digits == 0 && above_digits != 0;
 }
 
-/// Within quotes and JSON strings, blanks are still there. Few cells have any.
-std::string_view without_blanks(std::string_view text) {
-  return text.starts_with(' ') || text.ends_with(' ') ? trim(text) : text;
+/// A value is the same with blanks inside its quotes, and whether or not its file was taken to use
+/// quoting, which a few rows may not show.
+std::string_view bare(std::string_view text) {
+  const bool is_quoted = text.size() >= 2 && text.front() == '"' && text.back() == '"';
+  return trim(is_quoted ? text.substr(1, text.size() - 2) : text);
 }
 
 std::string_view without_quotes(std::string_view item) {
@@ -171,7 +173,7 @@ class Encoder::Row {
   }
 
   std::string_view present(size_t position, std::string_view what) {
-    const std::string_view text = without_blanks(single(position));
+    const std::string_view text = bare(single(position));
     if (encoder_.missing_.contains(text)) throw BadRow(fmt::format("the {} is missing", what));
     return text;
   }
@@ -195,7 +197,7 @@ class Encoder::Row {
   }
 
   uint64_t any_key(std::string_view text) const {
-    text = without_blanks(text);
+    text = bare(text);
     return encoder_.missing_.contains(text) ? Vocabulary::kMissingKey
                                             : id_key(text, source_.decimal);
   }
@@ -208,7 +210,7 @@ class Encoder::Row {
   }
 
   float any_number(std::string_view text) const {
-    text = without_blanks(text);
+    text = bare(text);
     if (encoder_.missing_.contains(text)) return NAN;
     const std::optional<double> number = read_number(text, source_.decimal);
     if (!number) {
@@ -347,6 +349,14 @@ Encoder::Encoder(Schema schema, const ColumnOptions& options, Purpose purpose)
     }
   }
   for (const Feature& feature : all.features) steps_.push_back(make_step(feature, all));
+}
+
+bool Encoder::could_be_label(std::string_view text) const {
+  try {
+    return missing_.contains(bare(text)) || !std::isnan(label_.encode(bare(text), '.'));
+  } catch (const BadRow&) {
+    return false;
+  }
 }
 
 size_t Encoder::want(ColumnRequest::Wanted column) {

@@ -41,6 +41,9 @@ class Encoder {
   /// The position of the weight's column among them.
   std::optional<size_t> weight_cell() const { return weight_cell_; }
 
+  /// Whether the text is a label, or missing.
+  bool could_be_label(std::string_view text) const;
+
   /// What differs from file to file.
   struct Source {
     char decimal = '.';

@@ -9,7 +9,7 @@
 namespace scull {
 
 std::optional<double> usual_label(std::string_view text, char decimal) {
-  const std::optional<double> number = read_number(plain_class(text, decimal), decimal);
+  const std::optional<double> number = read_number(plain_class(text), decimal);
   if (number == -1.0) return 0;
   return number >= 0.0 && number <= 1.0 ? number : std::nullopt;
 }
@@ -40,7 +40,7 @@ float LabelEncoder::encode_any(std::string_view text, char decimal) const {
         "predict in data.positive, or set data.task",
         quote(text)));
   }
-  if (const auto found = by_class_.find(plain_class(text, decimal)); found != by_class_.end()) {
+  if (const auto found = by_class_.find(plain_class(text)); found != by_class_.end()) {
     return found->second;
   }
   if (label_.task == Task::kBinary && !label_.negative.empty()) {

@@ -26,9 +26,13 @@ struct ColumnOptions {
     const auto either = [](const auto& first, const auto& second) {
       return first ? first : second;
     };
-    return {either(separator, base.separator), either(header, base.header),
-            either(names, base.names),         either(quotes, base.quotes),
-            either(decimal, base.decimal),     either(encoding, base.encoding),
+    // A decimal mark holds for files with its separator, so a new one frees the old separator.
+    return {decimal ? separator : either(separator, base.separator),
+            either(header, base.header),
+            either(names, base.names),
+            either(quotes, base.quotes),
+            either(decimal, base.decimal),
+            either(encoding, base.encoding),
             either(missing, base.missing)};
   }
 };

@@ -86,7 +86,17 @@ std::string wide_encoding(std::string_view start) {
   return zeros[1] > zeros[0] ? "UTF-16LE" : "UTF-16BE";
 }
 
-/// Common Chinese characters are two bytes above 0xA0. An accented letter mostly stands alone.
+/// Whether two high bytes stand within a word of Latin letters, as in "Größe".
+bool is_within_word(std::string_view bytes, size_t at) {
+  const char before = at > 0 ? bytes[at - 1] : ' ';
+  const char after = at + 2 < bytes.size() ? bytes[at + 2] : ' ';
+  const auto is_lower = [](char c) { return c >= 'a' && c <= 'z'; };
+  const auto is_upper = [](char c) { return c >= 'A' && c <= 'Z'; };
+  return !is_high(before) && !is_high(after) &&
+         (is_lower(before) || is_lower(after) || (is_upper(before) && is_upper(after)));
+}
+
+/// Common Chinese characters are two high bytes. An accented letter mostly stands alone.
 double share_of_high_pairs(std::string_view bytes) {
   double characters = 0;
   double pairs = 0;
@@ -99,9 +109,20 @@ double share_of_high_pairs(std::string_view bytes) {
       continue;
     }
     ++characters;
-    pairs += is_high(bytes[i]) ? 1 : 0;
+    pairs += is_high(bytes[i]) && !is_within_word(bytes, i - 1) ? 1 : 0;
   }
   return characters == 0 ? 1 : pairs / characters;
+}
+
+/// A few Chinese characters are valid UTF-8 by chance, as letters that lie beyond Latin-1.
+bool is_utf8_by_chance(std::string_view bytes, const std::string& encoding) {
+  return to_lower(encoding).starts_with("gb") &&
+         std::ranges::all_of(bytes,
+                             [](char c) {
+                               const auto byte = static_cast<uint8_t>(c);
+                               return byte < 0x80 || (byte > 0xa0 && byte < 0xe0);
+                             }) &&
+         share_of_high_pairs(bytes) == 1;
 }
 
 }  // namespace
@@ -131,7 +152,8 @@ TextStream::~TextStream() = default;
 
 void TextStream::choose_encoding(bool is_last) {
   is_decided_ = true;
-  if (Converter::accepts("UTF-8", raw_, is_last)) return;
+  if (Converter::accepts("UTF-8", raw_, is_last) && !is_utf8_by_chance(raw_, options_.encoding))
+    return;
   std::string name = options_.encoding;
   if (name.empty()) {
     const double pairs =
@@ -145,6 +167,7 @@ void TextStream::choose_encoding(bool is_last) {
     name = pairs >= 0.6 ? "GB18030" : "WINDOWS-1252";
   }
   converter_ = std::make_unique<Converter>(name);
+  other_encoding_ = name;
 }
 
 bool TextStream::decode_more() {

@@ -37,6 +37,8 @@ class TextStream {
 
   /// Why the text stopped early, once `read` has returned 0. Empty if it ended properly.
   const std::string& damage() const { return damage_.empty() ? bytes_.damage() : damage_; }
+  /// The encoding that is being converted from, if it is not Unicode and has shown yet.
+  const std::string& other_encoding() const { return other_encoding_; }
   /// About how much of the file itself has been used.
   int64_t file_position() const;
 
@@ -57,6 +59,7 @@ class TextStream {
   std::string text_;  // Decoded, and unread from `next_` on.
   size_t next_ = 0;
   int64_t decoded_bytes_ = 0;
+  std::string other_encoding_;
   std::string damage_;
 };
 

@@ -242,7 +242,9 @@ class Fitter {
       }
     }
     const bool needs_label_scale = label_.task == Task::kRegression && !has_label_scale_;
-    if (tallies.empty() && !needs_label_scale) return;
+    // With no other class named, a misspelt one would make every row negative.
+    const bool doubts_positive = !label_.positive.empty() && label_.negative.empty();
+    if (tallies.empty() && !needs_label_scale && !doubts_positive) return;
 
     log::info("fitting the features' statistics to {}", job_.data.path);
     const LoaderOptions options = raw_rows();
@@ -257,6 +259,9 @@ class Fitter {
       for (const float label : batch.labels()) labels.add(label);
     });
     for (const Tally& tally : tallies) tally.conclude();
+    if (doubts_positive && labels.scaling().mean == 0) {
+      fail("data.positive is {}, and no training row has that label", quote(label_.positive));
+    }
     if (!needs_label_scale) return;
     label_.mean = labels.scaling().mean;
     label_.deviation = labels.scaling().deviation;

@@ -63,8 +63,9 @@ void Trainer::check_validation() {
   rows.batch_size = 1;
   Loader loader(context_.file_system, context_.team, rows);
   if (Batch batch = loader.make_batch(); !loader.next(batch)) {
-    fail("{}: there is no row to validate on",
-         job_.validation_data.path.empty() ? job_.data.path : job_.validation_data.path);
+    const std::string& path = job_.validation_data.path;
+    fail("{}: there is no row to validate on{}", path.empty() ? job_.data.path : path,
+         path.empty() ? ". Raise runner.valid_fraction, or set an earlier runner.valid_from" : "");
   }
 }
 

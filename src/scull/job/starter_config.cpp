@@ -99,12 +99,19 @@ class Writer {
       line("  separator: " + scalar(layout.delimiting.separator));
       line(fmt::format("  header: {}", layout.has_header));
       if (options_.names || !layout.has_header) line("  columns: " + scalars(layout.columns));
-      if (options_.quotes) line(fmt::format("  quotes: {}", *options_.quotes));
-      if (options_.decimal || layout.decimal == ',') {
-        line("  decimal: " + scalar(options_.decimal.value_or(",")));
+      const std::string& separator = layout.delimiting.separator;
+      if (options_.quotes || (separator == "\t" && layout.delimiting.quotes)) {
+        line(fmt::format("  quotes: {}", layout.delimiting.quotes));
+      }
+      if (options_.decimal || layout.decimal == ',' ||
+          (layout.decimal == '.' && separator == ";")) {
+        line("  decimal: " + scalar(std::string(1, layout.decimal)));
       }
     }
-    if (options_.encoding) line("  encoding: " + scalar(*options_.encoding));
+    if (const std::string encoding = options_.encoding.value_or(sample_.encoding);
+        !encoding.empty()) {
+      line("  encoding: " + scalar(encoding), "of files that are not Unicode");
+    }
 
     std::vector<std::string> marks = options_.missing.value_or(usual_missing_marks());
     const size_t known = marks.size();
@@ -161,6 +168,9 @@ class Writer {
         .lexically_proximate(canonical_path(parent_path(request_.out)));
   }
 
+  /// A handful of rows has none to spare.
+  bool validates() const { return rows_ >= 30; }
+
   void write_runner() {
     // A small file needs small batches to get enough steps into an epoch.
     const int64_t batch =
@@ -169,17 +179,20 @@ class Writer {
     line("  train_data_dir: " + scalar(data_path()),
          "a relative path starts at this file's folder");
     line("  # test_data_dir: test.csv", "`scull run` then scores it");
-    line(rows_ < 2000 ? "  valid_fraction: 0.2" : "  valid_fraction: 0.1",
-         "held out at random; or give valid_data_dir");
-    line("  # valid_time_column: time", "holds the latest rows out instead");
-    line(fmt::format("  train_batch_size: {}", batch));
-    line("  epochs: 100");
-    line("  early_stopping: 3", "epochs in a row without a gain");
+    line(fmt::format("  train_batch_size: {}\n  epochs: 100", batch));
+    if (validates()) {
+      line(rows_ < 2000 ? "  valid_fraction: 0.2" : "  valid_fraction: 0.1",
+           "held out at random; or give valid_data_dir");
+      line("  # valid_time_column: time", "holds the latest rows out instead");
+      line("  early_stopping: 3", "epochs in a row without a gain");
+    }
     line("  model_save_path: output", "relative to the working directory");
     line("  keep_checkpoints: 1", "besides the best");
-    if (const int64_t unlabelled = rows_ - sample_.label.present(); unlabelled > 0) {
+    if (const int64_t unlabelled = sample_.label.missing; unlabelled > 0) {
       line(fmt::format("  max_bad_rows: {}", unlabelled), "rows without a label are skipped");
-      log::warn("{} rows have no label, and training will skip them", unlabelled);
+      const std::set<std::string>& marks = sample_.label.missing_marks;
+      log::warn("{} rows have {} for a label, which counts as missing, and training will skip them",
+                unlabelled, list_names({marks.begin(), marks.end()}));
     }
   }
 
@@ -191,7 +204,8 @@ class Writer {
     const bool is_deep = has_key("fc_sizes") || has_key("layer_sizes_dnn");
     line("\nhyper_parameters:\n  optimizer:\n    class: Adam");
     line(is_deep ? "    learning_rate: 0.002" : "    learning_rate: 0.005");
-    line("    plateau_factor: 0.3", "times the rate, after an epoch without a gain");
+    if (validates())
+      line("    plateau_factor: 0.3", "times the rate, after an epoch without a gain");
     // The penalty updates every row at every step, which only small tables can afford.
     int64_t ids = 0;
     for (const ColumnGuess& guess : guesses_) ids += guess.distinct_ids;
@@ -215,6 +229,14 @@ class Writer {
   StarterConfig config_;
 };
 
+/// Among words such as Mild and Severe, it is one more.
+bool has_class_named_none(const SampledColumn& label) {
+  return label.missing_marks.contains("None") &&
+         std::ranges::none_of(label.texts, [](const std::string& text) {
+           return read_number(text, '.').has_value();
+         });
+}
+
 Settings read_overrides(const std::vector<std::string>& overrides) {
   ConfigNode root;
   for (const std::string& assignment : overrides) apply_override(root, assignment);
@@ -236,7 +258,7 @@ StarterConfig make_starter_config(FileSystem& file_system, const StarterRequest&
          join(Registry<ModelDefinition>::names()));
   }
   const Settings settings = read_overrides(request.overrides);
-  const ColumnOptions options = read_column_options(settings);
+  ColumnOptions options = read_column_options(settings);
   const std::vector<DataFile> files = find_data_files(file_system, request.data);
   for (const DataFile& file : files) {
     if (file.info.kind == FileInfo::Kind::kFile) continue;
@@ -244,7 +266,11 @@ StarterConfig make_starter_config(FileSystem& file_system, const StarterRequest&
   }
   const std::string format =
       settings.has("data.format") ? settings.text("data.format") : guess_format(file_system, files);
-  const ColumnSample sample = sample_columns(file_system, files, format, options, request.label);
+  ColumnSample sample = sample_columns(file_system, files, format, options, request.label);
+  if (!options.missing && has_class_named_none(sample.label)) {
+    std::erase(options.missing.emplace(usual_missing_marks()), "None");
+    sample = sample_columns(file_system, files, format, options, request.label);
+  }
   const std::optional<Task> task =
       settings.given("data.task") ? std::optional(read_task(settings)) : std::nullopt;
   const LabelGuess label = guess_label(sample.label, sample.layout.decimal, task);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <tuple>
 
 #include "scull/base/log.h"
 #include "scull/base/text.h"
@@ -117,8 +118,11 @@ std::vector<Table> candidates(std::string_view head, const ColumnOptions& option
   }
   // The order above breaks ties: decimal commas, lists and words can look regular too.
   const auto rank = [](const Table& table) {
-    const bool heads_the_rows = table.records[0].cells.size() == table.width;
-    return std::pair(table.regularity >= 0.9 ? 1 : table.regularity, heads_the_rows);
+    const auto is_full = [&](const Record& record) { return record.cells.size() == table.width; };
+    const auto first = std::ranges::find_if(table.records, is_full);
+    return std::tuple(table.regularity >= 0.9 ? 1 : table.regularity,
+                      std::all_of(first, table.records.end(), is_full),
+                      first == table.records.begin());
   };
   std::ranges::stable_sort(tables, std::greater(), rank);
   if (options.separator) {
@@ -192,13 +196,27 @@ class Survey {
 
   bool find_header(const Table& table) {
     if (!has_named_column_ && options_.header == false) return false;
+    const Record* header = nullptr;
     for (const Record& record : table.possible_headers()) {
       if (!lacking(record).empty()) continue;
-      start_at(table, record, true);
-      layout_.columns = record.cells;
-      return true;
+      // A title may be the very name that is looked for.
+      const bool is_title = record.filled() == 1 && table.width > 1;
+      if (header == nullptr || !is_title) header = &record;
+      if (!is_title) break;
     }
-    return false;
+    if (header == nullptr) return false;
+    start_at(table, *header, true);
+    layout_.columns = header->cells;
+    return true;
+  }
+
+  /// Whether, under these names, the label's column holds labels.
+  bool has_labels(const Table& table, const std::vector<std::string>& names) const {
+    const std::optional<size_t> column = find_column(names, request_.columns[0].name);
+    if (!column || !request_.could_be_label) return true;
+    return std::ranges::all_of(table.records, [&](const Record& record) {
+      return record.cells.size() != table.width || request_.could_be_label(record.cells[*column]);
+    });
   }
 
   /// The names of a file with that many columns: all that training had, or those less the ones
@@ -221,7 +239,10 @@ class Survey {
     std::vector<std::string> names = names_for(width);
     // Each line may end with a separator.
     const auto ends_empty = [](const Record& record) { return record.cells.back().empty(); };
-    if (names.empty() && std::ranges::all_of(table.records, ends_empty)) names = names_for(--width);
+    if (std::ranges::all_of(table.records, ends_empty) && !names_for(width - 1).empty() &&
+        (names.empty() || (!request_.columns[0].is_required && !has_labels(table, names)))) {
+      names = names_for(--width);
+    }
     const auto is_there = [&](const std::string& name) {
       return find_column(names, name).has_value();
     };
@@ -269,30 +290,66 @@ class Survey {
     return true;
   }
 
-  char decimal_of(const Table& table) const {
-    std::set<char> marks;
-    bool has_comma = false;
-    for (const size_t column : number_positions()) {
-      for (const Record& record : table.records) {
-        if (record.first_line < layout_.header_lines || column >= record.cells.size()) continue;
-        const std::string& cell = record.cells[column];
-        marks.insert(decimal_mark_of(cell));
-        has_comma = has_comma || (cell.find(',') != std::string::npos && read_number(cell, ','));
-      }
+  /// What the columns of numbers show about the decimal mark.
+  struct Marks {
+    /// Whether some column can only be read with a decimal point, or comma.
+    bool needs_point = false;
+    bool needs_comma = false;
+    /// From columns that can be read both ways: a cell such as 1.234, and whether one is like
+    /// 1,234.
+    std::string open_point;
+    bool has_open_comma = false;
+  };
+
+  void add_marks(const Table& table, size_t column, Marks& marks) const {
+    int with_point = 0;
+    int with_comma = 0;
+    int with_neither = 0;
+    Marks open;
+    for (const Record& record : table.records) {
+      if (record.first_line < layout_.header_lines || column >= record.cells.size()) continue;
+      const std::string& cell = record.cells[column];
+      if (cell.find_first_of(".,") == std::string::npos) continue;
+      const bool point = is_number_with(cell, '.');
+      const bool comma = is_number_with(cell, ',');
+      with_point += point ? 1 : 0;
+      with_comma += comma ? 1 : 0;
+      with_neither += point || comma ? 0 : 1;
+      if (point && comma && cell.find('.') != std::string::npos) open.open_point = cell;
+      if (point && comma && cell.find(',') != std::string::npos) open.has_open_comma = true;
     }
-    marks.erase(0);
-    if (marks.size() == 1) return *marks.begin();
-    if (options_.decimal) return options_.decimal->front();
+    // Lists of ids look like numbers now and then.
+    if (10 * with_neither > std::max(with_point, with_comma)) return;
+    marks.needs_point = marks.needs_point || with_point > with_comma;
+    marks.needs_comma = marks.needs_comma || with_comma > with_point;
+    if (with_point != with_comma) return;
+    if (marks.open_point.empty()) marks.open_point = open.open_point;
+    marks.has_open_comma = marks.has_open_comma || open.has_open_comma;
+  }
+
+  char decimal_of(const Table& table) const {
+    Marks marks;
+    for (const size_t column : number_positions()) add_marks(table, column, marks);
     const std::string& separator = table.delimiting.separator;
-    if (separator == ";" && has_comma && marks.empty()) return ',';
-    return separator == "," ? '.' : 0;
+    const bool is_given = options_.decimal && options_.separator.value_or(separator) == separator;
+    if (marks.needs_point && !marks.needs_comma) return '.';
+    if (marks.needs_comma && !marks.needs_point && (separator == ";" || marks.open_point.empty()))
+      return ',';
+    if (is_given) return options_.decimal.value_or(".")[0];
+    if (separator == ",") return '.';
+    if (marks.needs_point) return 0;
+    if (marks.open_point.empty()) return separator == ";" && marks.has_open_comma ? ',' : 0;
+    if (separator != ";" && !marks.needs_comma) return 0;
+    fail(
+        "{}: in {} the point could be a decimal mark or stand between thousands, and no other "
+        "number "
+        "shows which. Set data.decimal to \".\" or \",\" to say which mark is the decimal",
+        path_, quote(marks.open_point));
   }
 
   std::vector<size_t> number_positions() const {
     std::vector<size_t> positions;
-    for (size_t column = 0; request_.columns.empty() && column < layout_.columns.size(); ++column) {
-      positions.push_back(column);
-    }
+
     for (const ColumnRequest::Wanted& column : request_.columns) {
       if (!column.holds_numbers) continue;
       if (const auto position = csv_position(layout_, column.name)) positions.push_back(*position);
