@@ -24,6 +24,9 @@ hyper_parameters:
     class: Adam
     learning_rate: 0.001
     plateau_factor: 0.1
+    # The one departure from the recipe, which has 1. Validation is nearly flat around epoch 12, and a
+    # cut of the rate at a chance dip there leaves the model a linear one.
+    plateau_patience: 2
     min_learning_rate: 0.000001
     clip_by_norm: 10
     table_l2: 0.000005  # On every row at every step.

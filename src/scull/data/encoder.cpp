@@ -27,7 +27,7 @@ size_t count_up_to(const std::vector<float>& boundaries, float value) {
 
 /// Whether a cell has more than digits, and no blank, sign or mark: nothing that `id_key` would
 /// look into before hashing it. It goes by whole words, since bytes would each be a branch.
-bool is_plain_word(std::string_view text) {
+[[gnu::always_inline]] inline bool is_plain_word(std::string_view text) {
   constexpr uint64_t kEachByte = 0x0101010101010101;
   constexpr uint64_t kTopBits = kEachByte * 0x80;
   uint64_t below_digits = 0;
