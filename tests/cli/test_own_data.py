@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -435,3 +436,17 @@ def test_check_describes_a_paddlerec_config(project):
 @pytest.mark.parametrize("name", ["adult", "avazu", "criteo-mod10k"])
 def test_what_init_writes_reaches_the_goal(name):
     assert result_of(DATA_SETS[name], SHARED / "data") >= DATA_SETS[name].goal
+
+
+def test_a_model_of_format_2_opens_scores_and_resumes():
+    saved = Path(__file__).parent.parent / "fixtures" / "format-2"
+    shutil.copytree(saved / "run", "out")
+    scull("inspect", "out/epoch-1-step-6")
+
+    def check(model, scores):
+        expected = np.loadtxt(saved / scores, skiprows=1)
+        np.testing.assert_allclose(scores_of(model, saved / "data.csv"), expected, atol=1e-5)
+
+    check("out/epoch-1-step-6", "scores.csv")
+    assert "resuming" in scull("train", "-m", saved / "config.yaml", "--threads", 1).stderr
+    check("out/1", "resumed-scores.csv")
