@@ -15,7 +15,42 @@ namespace {
 // Longer than the usual lag between members, since waking a sleeper costs tens of microseconds.
 constexpr double kSpinSeconds = 300e-6;
 
+/// Yielding lets a member that is queued on this very core go on. But where another program wants
+/// the core, each yield hands it a whole time slice, so a thread that loses most of its time
+/// that way sleeps instead for a while.
+class Yielder {
+ public:
+  bool pays() {
+    const double seconds = period_.seconds();
+    if (seconds > (pays_ ? kTrialSeconds : kSecondsWithout)) {
+      pays_ = lost_seconds_ < kMostLost * seconds;
+      lost_seconds_ = 0;
+      period_.restart();
+    }
+    return pays_;
+  }
+
+  void yield() {
+    const Stopwatch away;
+    std::this_thread::yield();
+    if (const double seconds = away.seconds(); seconds > kTimeSlice) lost_seconds_ += seconds;
+  }
+
+ private:
+  static constexpr double kTimeSlice = 1e-3;
+  static constexpr double kTrialSeconds = 0.03;
+  static constexpr double kSecondsWithout = 0.5;
+  static constexpr double kMostLost = 0.7;
+
+  bool pays_ = true;
+  double lost_seconds_ = 0;
+  Stopwatch period_;
+};
+
 void wait_while_equal(const std::atomic<uint32_t>& counter, uint32_t old) {
+  constexpr double kBusySpinSeconds = 30e-6;
+  thread_local Yielder yielder;
+  const bool yields = yielder.pays();
   const Stopwatch waited;
   do {
     for (int spin = 0; spin < 64; ++spin) {
@@ -24,9 +59,8 @@ void wait_while_equal(const std::atomic<uint32_t>& counter, uint32_t old) {
       _mm_pause();
 #endif
     }
-    // The thread that we wait for may be queued on this very core.
-    std::this_thread::yield();
-  } while (waited.seconds() < kSpinSeconds);
+    if (yields) yielder.yield();
+  } while (waited.seconds() < (yields ? kSpinSeconds : kBusySpinSeconds));
   counter.wait(old);
 }
 

@@ -242,6 +242,7 @@ class Guesser {
 
   std::vector<int32_t> bucket_of_each_row() const {
     std::vector<float> values;
+    values.reserve(column_.rows.size());
     for (const int32_t text : column_.rows) {
       values.push_back(text == SampledColumn::kMissing ? NAN : static_cast<float>(numbers_[text]));
     }
@@ -360,6 +361,7 @@ LabelGuess guess_label(const SampledColumn& column, char decimal, std::optional<
         .first->second.count += column.counts[text];
   }
   std::vector<Class> classes;  // The rarest first.
+  classes.reserve(by_spelling.size());
   for (const auto& entry : by_spelling) classes.push_back(entry.second);
   std::ranges::stable_sort(classes, {}, &Class::count);
   if (classes.size() < 2) {

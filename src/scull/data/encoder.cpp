@@ -185,7 +185,8 @@ class Encoder::Row {
   }
 
   bool is_short_integer(std::string_view text, uint64_t& value) const {
-    return !text.empty() && std::cmp_equal(formats::read_digits(text.data(), value), text.size()) &&
+    return !text.empty() &&
+           std::cmp_equal(formats::read_digits(&text.front(), value), text.size()) &&
            !encoder_.digits_may_be_missing_;
   }
 

@@ -4,7 +4,6 @@
 #include "scull/data/row_cache.h"
 
 #include <array>
-#include <cstring>
 
 #include "scull/base/hash.h"
 #include "scull/base/log.h"
@@ -63,7 +62,7 @@ struct Reading {
   template <typename T>
   void move(T* values, size_t count) {
     require(count <= bytes.size() / sizeof(T));
-    if (count > 0) std::memcpy(values, bytes.data(), count * sizeof(T));
+    bytes.copy(reinterpret_cast<char*>(values), count * sizeof(T));
     bytes.remove_prefix(count * sizeof(T));
   }
   void size(auto& container) {
