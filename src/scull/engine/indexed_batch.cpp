@@ -16,8 +16,14 @@ void count_occurrences(IndexedBatch::Group& group, int64_t most_ids) {
 }  // namespace
 
 void IndexedBatch::index(const Schema& schema, const std::vector<TableGroup>& table_groups) {
+  // Groups come nearly in the fields' order, so the search goes on from the last field found.
+  size_t field = 0;
   const auto ids_of = [&](const std::string& input) {
-    const Column& column = batch.columns[schema.field_index(input)];
+    for (size_t tried = 0; schema.fields[field].name != input; ++tried) {
+      SCULL_ASSERT(tried < schema.fields.size());
+      if (++field == schema.fields.size()) field = 0;
+    }
+    const Column& column = batch.columns[field];
     return std::span(column.ids).first(batch.rows * column.width);
   };
   groups.resize(table_groups.size());

@@ -11,15 +11,6 @@ namespace {
 constexpr size_t kIndices = 1;
 constexpr size_t kValues = 2;
 
-/// The word at the start of `rest`, which then moves past it. Empty at the end of the line.
-std::string_view next_word(std::string_view& rest) {
-  const auto is_blank = [](char c) { return c == ' ' || c == '\t'; };
-  const auto* begin = std::ranges::find_if_not(rest, is_blank);
-  const auto* end = std::find_if(begin, rest.end(), is_blank);
-  rest = {end, rest.end()};
-  return {begin, end};
-}
-
 class AutoIntParser final : public RowParser {
  public:
   AutoIntParser(const Field& indices, bool needs_label)
@@ -28,20 +19,20 @@ class AutoIntParser final : public RowParser {
   void parse(std::string_view line, Batch& batch) override {
     line = trim(line);
     int64_t words = 0;
-    for (std::string_view rest = line; !next_word(rest).empty();) ++words;
+    for (std::string_view rest = line; !next_token(rest).empty();) ++words;
     if (words != 2 * width_ + 1) {
       throw BadRow(
           fmt::format("the line has {} words, and must have a label, {} indices and {} values",
                       words, width_, width_));
     }
-    const std::string_view label = next_word(line);
+    const std::string_view label = next_token(line);
     batch.columns[kLabelField].numbers[batch.rows] = needs_label_ ? parse_label(label, "label") : 0;
     for (int64_t i = batch.rows * width_; i < (batch.rows + 1) * width_; ++i) {
-      batch.columns[kIndices].ids[i] = parse_id(next_word(line), id_count_, "feat_idx");
+      batch.columns[kIndices].ids[i] = parse_id(next_token(line), id_count_, "feat_idx");
     }
     for (int64_t i = batch.rows * width_; i < (batch.rows + 1) * width_; ++i) {
       batch.columns[kValues].numbers[i] =
-          static_cast<float>(parse_number(next_word(line), "feat_value"));
+          static_cast<float>(parse_number(next_token(line), "feat_value"));
     }
   }
 
@@ -52,8 +43,8 @@ class AutoIntParser final : public RowParser {
                                quote(column), 2 * width_ + 1));
     }
     line = trim(line);
-    for (int64_t skipped = 1; skipped < number; ++skipped) next_word(line);
-    return std::string(next_word(line));
+    for (int64_t skipped = 1; skipped < number; ++skipped) next_token(line);
+    return std::string(next_token(line));
   }
 
  private:

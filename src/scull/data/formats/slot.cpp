@@ -4,40 +4,17 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 #include <cstring>
 #include <map>
 
 #include "scull/base/log.h"
 #include "scull/base/text.h"
+#include "scull/data/formats/digits.h"
 #include "scull/data/formats/values.h"
 
 namespace scull::formats {
 namespace {
-
-static_assert(std::endian::native == std::endian::little);
-
-bool is_blank(char c) { return c == ' ' || c == '\t'; }
-
-uint64_t load_word(const char* at) {
-  uint64_t word = 0;
-  std::memcpy(&word, at, sizeof word);
-  return word;
-}
-
-/// Reads up to eight decimal digits without a branch on their number. Returns how many there were.
-int read_digits(const char* at, uint64_t& value) {
-  constexpr uint64_t kEachByte = 0x0101010101010101;
-  uint64_t digits = load_word(at) ^ (kEachByte * '0');
-  const uint64_t not_digits = (digits | (digits + kEachByte * 6)) & (kEachByte * 0xF0);
-  const int count = std::countr_zero(not_digits) / 8;
-  digits <<= (64 - 8 * count) & 63;
-  digits = (digits * 10 + (digits >> 8)) & 0x00FF00FF00FF00FF;
-  digits = (digits * 100 + (digits >> 16)) & 0x0000FFFF0000FFFF;
-  value = (digits * 10000 + (digits >> 32)) & 0xFFFFFFFF;
-  return count;
-}
 
 /// Reads a number, and returns its end or null. The usual short `0.125` is a quotient of two exact
 /// doubles, which rounds as the library would, with less work.
@@ -66,14 +43,6 @@ const char* read_number(const char* at, const char* end, double& number) {
   }
   const auto result = fast_float::from_chars(at, end, number);
   return result.ec == std::errc() ? result.ptr : nullptr;
-}
-
-/// The token at the start of `rest`, which then moves past it. Empty at the end of the line.
-std::string_view next_token(std::string_view& rest) {
-  const auto* begin = std::ranges::find_if_not(rest, is_blank);
-  const auto* end = std::find_if(begin, rest.end(), is_blank);
-  rest = {end, rest.end()};
-  return {begin, end};
 }
 
 /// What the readers of single models do differently.

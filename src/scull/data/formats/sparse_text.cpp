@@ -11,6 +11,7 @@
 #include "scull/base/text.h"
 #include "scull/data/column_format.h"
 #include "scull/data/delimited.h"
+#include "scull/data/formats/values.h"
 
 namespace scull::formats {
 namespace {
@@ -19,15 +20,6 @@ enum class Dialect : uint8_t { kLibsvm, kLibffm, kSlot };
 
 constexpr std::string_view kLabelColumn = "label";
 constexpr std::string_view kAllPairsColumn = "features";
-
-/// The token at the start of `rest`, which then moves past it. Empty at the end of the line.
-std::string_view next_token(std::string_view& rest) {
-  const auto is_blank = [](char c) { return c == ' ' || c == '\t' || c == '\r'; };
-  const auto* begin = std::ranges::find_if_not(rest, is_blank);
-  const auto* end = std::find_if(begin, rest.end(), is_blank);
-  rest = {end, rest.end()};
-  return {begin, end};
-}
 
 /// Calls `use(column, item)` for everything in the line. Returns false for a comment.
 template <typename Use>
@@ -95,7 +87,7 @@ void survey(const std::string& path, std::string_view head, const ColumnRequest&
   std::unordered_map<std::string_view, bool> seen;
   for (const std::string_view line : split(head, '\n')) {
     try {
-      for_each_item(kDialect, line, [&](std::string_view column, std::string_view) {
+      for_each_item(kDialect, trim(line), [&](std::string_view column, std::string_view) {
         if (seen.size() < kMostColumns && seen.emplace(column, true).second) {
           layout.columns.emplace_back(column);
         }

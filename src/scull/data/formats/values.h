@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string_view>
 
@@ -12,6 +13,16 @@ template <typename... Args>
 [[noreturn]] void reject(std::string_view slot, fmt::format_string<Args...> format,
                          Args&&... args) {
   throw BadRow(fmt::format("slot {}: {}", slot, fmt::format(format, std::forward<Args>(args)...)));
+}
+
+inline bool is_blank(char c) { return c == ' ' || c == '\t'; }
+
+/// The token at the start of `rest`, which then moves past it. Empty at the end of the line.
+inline std::string_view next_token(std::string_view& rest) {
+  const auto* begin = std::ranges::find_if_not(rest, is_blank);
+  const auto* end = std::find_if(begin, rest.end(), is_blank);
+  rest = {end, rest.end()};
+  return {begin, end};
 }
 
 /// A decimal number that is finite as a float32.
