@@ -1,30 +1,16 @@
 #include "scull/onnx/stored_rows.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 #include "scull/base/error.h"
+#include "scull/base/half.h"
 #include "scull/base/text.h"
 
 namespace scull::onnx {
 namespace {
 
-constexpr float kLargestHalf = 65504;
-constexpr float kLeastNormalHalf = 0x1p-14F;
-constexpr float kLeastHalf = 0x1p-24F;
-constexpr uint32_t kSignOfHalf = 0x8000;
-constexpr int kDroppedBits = 13;
-constexpr uint32_t kExponentGap = (127 - 15) << 10;
 constexpr float kLargestStep = 127;
-
-float from_half(uint16_t half) {
-  const uint32_t bits = half & ~kSignOfHalf;
-  const float size = bits < (1U << 10)
-                         ? static_cast<float>(bits) * kLeastHalf
-                         : std::bit_cast<float>((bits + kExponentGap) << kDroppedBits);
-  return (half & kSignOfHalf) != 0 ? -size : size;
-}
 
 template <typename T>
 void put(Constant& constant, int64_t index, T value) {
@@ -56,17 +42,11 @@ StoredRows::StoredRows(std::string table, TableType type, int64_t rows, int64_t 
   }
 }
 
-/// To the nearest, and ties to even.
-uint16_t StoredRows::to_half(float value, float largest) const {
-  const float size = std::abs(value);
-  if (!(size <= kLargestHalf)) {
+uint16_t StoredRows::checked_half(float value, float largest) const {
+  if (!(std::abs(value) <= kLargestHalf)) {
     fail("the table {} holds {}, which is too large for --quantize", quote(table_), largest);
   }
-  const uint32_t sign = std::signbit(value) ? kSignOfHalf : 0;
-  if (size < kLeastNormalHalf) return sign | static_cast<uint32_t>(std::rint(size / kLeastHalf));
-  const auto bits = std::bit_cast<uint32_t>(size);
-  const uint32_t rounded = bits + (1U << (kDroppedBits - 1)) - 1 + ((bits >> kDroppedBits) & 1);
-  return sign | ((rounded >> kDroppedBits) - kExponentGap);
+  return to_half(value);
 }
 
 void StoredRows::set(int64_t row, std::span<const float> given) {
@@ -76,12 +56,12 @@ void StoredRows::set(int64_t row, std::span<const float> given) {
     return;
   }
   if (values.type == DataType::kFloat16) {
-    for (const float value : given) put(values, index++, to_half(value, value));
+    for (const float value : given) put(values, index++, checked_half(value, value));
     return;
   }
   const float largest = std::abs(std::ranges::max(given, {}, [](float x) { return std::abs(x); }));
   // Upwards, so that the largest value is within reach.
-  uint16_t scale = to_half(largest / kLargestStep, largest);
+  uint16_t scale = checked_half(largest / kLargestStep, largest);
   if (from_half(scale) < largest / kLargestStep) ++scale;
   put(scales, row, scale);
   const float step = std::max(from_half(scale), kLeastHalf);

@@ -27,7 +27,7 @@ class StoredRows {
   Constant scales{DataType::kFloat16};
 
  private:
-  uint16_t to_half(float value, float largest) const;
+  uint16_t checked_half(float value, float largest) const;
 
   std::string table_;
   int64_t width_;

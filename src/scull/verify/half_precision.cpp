@@ -20,6 +20,8 @@ using onnx::Operation;
 /// It is 1 once it has been rounded.
 constexpr float kProbe = 1 + 0x1p-13F;
 
+float round_to_half(float value) { return from_half(to_half(value)); }
+
 bool is_one_of(const Operation& operation, std::initializer_list<std::string_view> ops) {
   return std::ranges::count(ops, operation.op) > 0;
 }
@@ -93,15 +95,6 @@ class Appender {
 };
 
 }  // namespace
-
-float round_to_half(float value) {
-  if (!std::isfinite(value) || value == 0) return value;
-  constexpr int kLeastExponent = -14;
-  constexpr int kFractionBits = 10;
-  const int last_bit = std::max(std::ilogb(value), kLeastExponent) - kFractionBits;
-  const float rounded = std::ldexp(std::nearbyint(std::ldexp(value, -last_bit)), last_bit);
-  return std::abs(rounded) > kLargestHalf ? std::copysign(INFINITY, value) : rounded;
-}
 
 HalfSimulation::HalfSimulation(Network& network, bool watches_ranges) {
   const std::vector<Operation> operations = network.operations;

@@ -4,14 +4,12 @@
 #include <string>
 #include <vector>
 
+#include "scull/base/half.h"
 #include "scull/onnx/network.h"
 
 namespace scull::verify {
 
-inline constexpr float kLargestHalf = 65504;
-
-/// The nearest float16, with ties to even. It is infinite beyond that type's range.
-float round_to_half(float value);
+using scull::kLargestHalf;
 
 struct Overflow {
   /// Such as `the input 'price'`.
