@@ -21,16 +21,15 @@ Graph for_cards(Graph graph, int cards) {
   const auto zero_or_nan = [](Value x) {
     return ops::reshape(ops::sum(0.0 * x, 0, std::ssize(x.shape())), {1});
   };
-  const auto output = [&](const std::string& name) { return Value(graph, graph.output(name)); };
   // A score may be infinite.
   graph.set_output(
-      kFault,
-      zero_or_nan(ops::concat(
-          {ops::flatten_rows(output("loss")), ops::flatten_rows(ops::tanh(output("score")))}, 1)));
+      kFault, zero_or_nan(ops::concat({ops::flatten_rows(graph.output_value("loss")),
+                                       ops::flatten_rows(ops::tanh(graph.output_value("score")))},
+                                      1)));
   for (const Weight& weight : graph.weights()) {
     if (cards == 1 || weight.kind != Weight::Kind::kState || weight.is_frozen) continue;
     const std::string name = next_value_name(weight.name);
-    graph.set_output(name, output(name) * ops::input(graph, kShare, {{1}}));
+    graph.set_output(name, graph.output_value(name) * ops::input(graph, kShare, {{1}}));
   }
   std::vector<std::string> names;
   for (const auto& named : graph.outputs()) {
@@ -312,12 +311,13 @@ double StepPlan::squares() const { return *ranks_[0].outputs.on_host<double>(squ
 
 void StepPlan::finish(double all_squares) {
   if (!std::isfinite(all_squares)) return;
-  for (Rank& rank : ranks_) {
-    if (held_.entries.empty()) break;
-    *rank.outputs.on_host<double>(squares_offset_) = all_squares;
-    rank.outputs.mark(squares_offset_, sizeof(double));
-    rank.outputs.send();
-    enqueue(rank, kUpdate);
+  if (!held_.entries.empty()) {
+    for (Rank& rank : ranks_) {
+      *rank.outputs.on_host<double>(squares_offset_) = all_squares;
+      rank.outputs.mark(squares_offset_, sizeof(double));
+      rank.outputs.send();
+      enqueue(rank, kUpdate);
+    }
   }
   weights_.count_step();
 }

@@ -11,6 +11,13 @@ bool Node::is(std::string_view op_name) const { return op->name == op_name; }
 
 const Node& Value::node() const { return graph_->node(id_); }
 
+std::vector<Value> Value::inputs() const {
+  std::vector<Value> all;
+  all.reserve(node().inputs.size());
+  for (const NodeId input : node().inputs) all.emplace_back(*graph_, input);
+  return all;
+}
+
 Value Graph::add(const Op& op, std::span<const Value> inputs, Attributes attributes) {
   Node node{.op = &op, .attributes = std::move(attributes)};
   for (const Value& input : inputs) {
@@ -29,9 +36,7 @@ Value Graph::add(const Op& op, std::span<const Value> inputs, Attributes attribu
 }
 
 void Graph::declare(Weight weight) {
-  if (std::ranges::count(weights_, weight.name, &Weight::name) > 0) {
-    fail("two weights are named {}", quote(weight.name));
-  }
+  if (has_weight(weight.name)) fail("two weights are named {}", quote(weight.name));
   const auto is_size = [](const Dim& dim) { return dim.is_fixed() && dim.size >= 1; };
   const bool is_table = weight.kind == Weight::Kind::kTable;
   if (weight.shape.empty() || !std::ranges::all_of(weight.shape, is_size) ||
@@ -45,6 +50,10 @@ NodeId Graph::output(const std::string& name) const {
   const auto found = outputs_.find(name);
   if (found == outputs_.end()) fail("the graph has no output named {}", quote(name));
   return found->second;
+}
+
+bool Graph::has_weight(std::string_view name) const {
+  return std::ranges::count(weights_, name, &Weight::name) > 0;
 }
 
 const Weight& Graph::weight(std::string_view name) const {

@@ -77,6 +77,7 @@ class Value {
   /// The size of a dimension, without its symbol.
   int64_t size(size_t axis) const { return shape().at(axis).size; }
   Value input(size_t index) const { return {*graph_, node().inputs.at(index)}; }
+  std::vector<Value> inputs() const;
 
  private:
   Graph* graph_ = nullptr;
@@ -102,9 +103,11 @@ class Graph {
   const Node& node(NodeId id) const { return nodes_[id]; }
   const std::map<std::string, NodeId>& outputs() const { return outputs_; }
   NodeId output(const std::string& name) const;
+  Value output_value(const std::string& name) { return {*this, output(name)}; }
 
   const std::vector<Weight>& weights() const { return weights_; }
   std::vector<Weight>& weights() { return weights_; }
+  bool has_weight(std::string_view name) const;
   const Weight& weight(std::string_view name) const;
 
  private:

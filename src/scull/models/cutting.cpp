@@ -88,7 +88,7 @@ FeatureSet features_behind(const Model& model, const std::string& output) {
 
 Model scored_by(Model model, const std::vector<std::string>& outputs) {
   if (has_score(outputs)) return model;
-  const Value first(model.graph, model.graph.output(outputs.at(0)));
+  const Value first = model.graph.output_value(outputs.at(0));
   // Only models of features have further outputs.
   SCULL_ASSERT(model.schema.features.has_value() && first.shape().size() == 2);
   model.graph.set_output(kScore, first);

@@ -8,6 +8,12 @@
 
 namespace scull {
 
+/// Whether the config leaves it to the model what becomes of this sequence.
+inline bool is_plain_sequence(const Feature& feature) {
+  return feature.type == Feature::Type::kSequence && feature.pooling == Feature::Pooling::kMean &&
+         !feature.weighted;
+}
+
 /// A user's features as a network sees them. Each weight is named `role:name`, after a vocabulary
 /// or a feature, with `%`, `/`, `:` and control bytes in that name written as in a URL.
 class FeatureInputs {

@@ -6,6 +6,7 @@
 
 #include "scull/base/text.h"
 #include "scull/data/matching.h"
+#include "scull/graph/ops/elementwise.h"
 #include "scull/graph/ops/sources.h"
 #include "scull/graph/passes/gradient.h"
 #include "scull/graph/passes/training_form.h"
@@ -150,6 +151,19 @@ const ModelDefinition* find_model_named(std::string_view name) {
 Value field_input(Model& model, std::string_view name) {
   const Field& field = model.schema.fields[model.schema.field_index(name)];
   return ops::input(model.graph, field.name, type_of(field));
+}
+
+Value label_input(Model& model) {
+  return field_input(model, model.schema.fields[kLabelField].name);
+}
+
+Value weight_input(Model& model) {
+  return model.schema.find_field(kWeightField) ? field_input(model, kWeightField) : Value();
+}
+
+Value with_row_weights(Model& model, Value objective) {
+  const Value weights = weight_input(model);
+  return weights ? objective * weights : objective;
 }
 
 RowInputs declare_inputs(Model& model, Schema schema) {

@@ -67,6 +67,10 @@ struct Form18 {
   bool exists() const { return !paddlerec.empty(); }
 };
 
+/// The `paddlerec` of a model that is Scull's alone.
+inline constexpr std::string_view kNotInPaddleRec =
+    "PaddleRec does not have it, so no weights import.";
+
 /// A model that configs can name. A built-in one's file registers it.
 struct ModelDefinition {
   std::string_view name;
@@ -97,6 +101,11 @@ const ModelDefinition* find_model_named(std::string_view name);
 
 /// The graph's input for the schema's field of that name.
 Value field_input(Model& model, std::string_view name);
+Value label_input(Model& model);
+/// Each row's weight: [batch, 1]. Empty if the rows have none.
+Value weight_input(Model& model);
+/// `objective` times those weights, if there are any.
+Value with_row_weights(Model& model, Value objective);
 
 /// The inputs of a model whose rows are a label, some ids and some numbers.
 struct RowInputs {

@@ -40,8 +40,8 @@ void multitask_head(const std::vector<Label>& tasks, Value results, Value labels
     const Value is_known = label + -0.5 * kUnknownLabel;
     head(task, ops::slice(results, 1, column, column + 1),
          ops::keep_where_positive(label, is_known), {});
-    scores.emplace_back(graph, graph.output("score"));
-    losses.push_back(ops::keep_where_positive({graph, graph.output("objective")}, is_known));
+    scores.push_back(graph.output_value("score"));
+    losses.push_back(ops::keep_where_positive(graph.output_value("objective"), is_known));
     const Value term = task.loss_weight == 1 ? losses.back() : task.loss_weight * losses.back();
     objective = objective ? objective + term : term;
   }
@@ -77,7 +77,7 @@ void head(const Label& task, Value result, Value label, Value weight) {
     binary_head(result, label);
   }
   Graph& graph = result.graph();
-  if (weight) graph.set_output("objective", Value(graph, graph.output("objective")) * weight);
+  if (weight) graph.set_output("objective", graph.output_value("objective") * weight);
 }
 
 }  // namespace scull::nn

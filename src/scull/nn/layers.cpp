@@ -13,25 +13,22 @@
 #include "scull/graph/ops/sources.h"
 
 namespace scull::nn {
-namespace {
 
-Initializer initializer_of(const DenseStyle& style, int64_t inputs, int64_t outputs) {
+Initializer DenseStyle::initializer(int64_t inputs, int64_t outputs) const {
   const auto both = static_cast<double>(inputs + outputs);
-  switch (style.draw) {
+  switch (draw) {
     case Draw::kTruncatedNormal:
-      return Initializer::truncated_normal(style.gain / std::sqrt(inputs));
+      return Initializer::truncated_normal(gain / std::sqrt(inputs));
     case Draw::kXavierNormal:
-      return Initializer::normal(style.gain * std::sqrt(2 / both));
+      return Initializer::normal(gain * std::sqrt(2 / both));
     case Draw::kXavierUniform:
-      return Initializer::uniform(style.gain * std::sqrt(6 / both));
+      return Initializer::uniform(gain * std::sqrt(6 / both));
     case Draw::kTruncatedUnit:
-      return Initializer::truncated_normal(style.gain);
+      return Initializer::truncated_normal(gain);
     default:
-      return Initializer::normal(style.gain / std::sqrt(inputs));
+      return Initializer::normal(gain / std::sqrt(inputs));
   }
 }
-
-}  // namespace
 
 Activation activation_named(std::string_view name) {
   const std::vector<std::string_view> names = split(kActivationNames, ' ');
@@ -53,20 +50,27 @@ Value activate(Value x, Activation activation) {
       return ops::softplus(x);
     case Activation::kSwish:
       return x * ops::sigmoid(x);
-    case Activation::kLeakyRelu: {
-      const Value positive = (1 - kLeak) * ops::relu(x);
-      return positive + kLeak * x;
-    }
+    case Activation::kLeakyRelu:
+      return leaky_relu(x, kLeak);
     default:
       return x;
   }
+}
+
+Value leaky_relu(Value x, double leak) {
+  const Value positive = (1 - leak) * ops::relu(x);
+  return positive + leak * x;
+}
+
+Value dropout(const std::string& name, Value x, double rate) {
+  return rate == 0 ? x : ops::dropout(x, rate, xxh32(name));
 }
 
 Value dense_weight(Graph& graph, const std::string& name, int64_t inputs, int64_t outputs,
                    const DenseStyle& style) {
   return ops::parameter(graph, {.name = name,
                                 .shape = {inputs, outputs},
-                                .initializer = initializer_of(style, inputs, outputs),
+                                .initializer = style.initializer(inputs, outputs),
                                 .penalty = style.penalty});
 }
 
@@ -116,7 +120,7 @@ Value hidden_layer(const std::string& name, Value x, int64_t width, const Hidden
     x = activate(dense(name, x, width, style.dense), style.activation);
     if (style.batch_norm) x = batch_norm(name + ".norm", x, *style.batch_norm);
   }
-  return style.dropout == 0 ? x : ops::dropout(x, style.dropout, xxh32(name));
+  return dropout(name, x, style.dropout);
 }
 
 Value hidden_layers(const std::string& name, Value x, const std::vector<int64_t>& widths,
@@ -145,12 +149,15 @@ Value read_out(const std::string& name, Value terms, int64_t outputs) {
   return project(name, ops::flatten_rows(ops::sum(terms, 1)), outputs, kXavier);
 }
 
-Value factorization_machine(Value fields, int64_t outputs) {
+Value bi_interaction(Value fields) {
   const Value total = ops::sum(fields, 1);
-  if (outputs > 1) {
-    const Value all_pairs = total * total;
-    return read_out("fm.readout", 0.5 * (all_pairs - ops::sum(fields * fields, 1)), outputs);
-  }
+  const Value all_pairs = total * total;
+  return 0.5 * (all_pairs - ops::sum(fields * fields, 1));
+}
+
+Value factorization_machine(Value fields, int64_t outputs) {
+  if (outputs > 1) return read_out("fm.readout", bi_interaction(fields), outputs);
+  const Value total = ops::sum(fields, 1);
   const Value all_pairs = ops::sum_per_row(total * total);
   const Value with_themselves = ops::sum_per_row(fields * fields);
   return 0.5 * (all_pairs - with_themselves);

@@ -26,9 +26,13 @@ struct DenseStyle {
   Draw draw = Draw::kNormal;
   Penalty penalty;
   Initializer bias;
+
+  /// Of a weight of [inputs, outputs].
+  Initializer initializer(int64_t inputs, int64_t outputs) const;
 };
 
 inline constexpr DenseStyle kXavier{.draw = Draw::kXavierNormal};
+inline constexpr DenseStyle kXavierUniform{.draw = Draw::kXavierUniform};
 
 enum class Activation : uint8_t { kNone, kRelu, kTanh, kSigmoid, kSoftplus, kSwish, kLeakyRelu };
 
@@ -39,6 +43,10 @@ inline constexpr std::string_view kActivationNames =
 /// The name must be one of those.
 Activation activation_named(std::string_view name);
 Value activate(Value x, Activation activation);
+Value leaky_relu(Value x, double leak);
+
+/// `x` itself for a rate of 0. The name tells layers' draws apart.
+Value dropout(const std::string& name, Value x, double rate);
 
 /// A hidden layer is a dense layer, batch norm if asked, the activation, and dropout.
 struct HiddenStyle {
@@ -85,6 +93,10 @@ Value embedding(Weight table, Value ids);
 /// From [batch, n, width] to [batch, outputs]. One output is the sum of everything. Several would
 /// then be equal, so the sums over n are mixed by `name.weight`.
 Value read_out(const std::string& name, Value terms, int64_t outputs);
+
+/// The sum over all pairs of fields of their element-wise product: [batch, fields, width] to
+/// [batch, 1, width].
+Value bi_interaction(Value fields);
 
 /// The sum over all pairs of fields of their dot product: [batch, fields, width] to
 /// [batch, outputs], as `read_out` does it.

@@ -6,7 +6,7 @@
 #include "scull/graph/ops/lstm.h"
 #include "scull/graph/ops/products.h"
 #include "scull/graph/ops/sources.h"
-#include "scull/nn/transformer.h"
+#include "scull/nn/layers.h"
 
 namespace scull::nn {
 namespace {

@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include "scull/base/hash.h"
-#include "scull/graph/ops/dropout.h"
 #include "scull/graph/ops/layout.h"
 #include "scull/graph/ops/products.h"
 #include "scull/graph/ops/reduce.h"
@@ -17,13 +15,9 @@ namespace {
 int64_t given_or(int64_t given, int64_t usual) { return given > 0 ? given : usual; }
 
 /// A mask with one token in each row.
-Value single_token(Value mask) { return 0.0 * ops::slice(mask, 1, 0, 1) + 1.0; }
+Value single_token(Value mask) { return ops::ones_like(ops::slice(mask, 1, 0, 1)); }
 
 }  // namespace
-
-Value dropout(const std::string& name, Value x, double rate) {
-  return rate == 0 ? x : ops::dropout(x, rate, xxh32(name));
-}
 
 Value attention(const std::string& name, const Tokens& queries, const Tokens& keys,
                 const TransformerStyle& style) {
@@ -84,14 +78,14 @@ Value token_places(Value mask) {
   return counts - ops::tokens_after(mask);
 }
 
-Value position_vectors(const std::string& name, Value mask, int64_t count, int64_t width,
-                       Initializer initializer) {
+Value position_vectors(const std::string& name, Value mask, int64_t count, int64_t width) {
   const Value distances = ops::tokens_after(mask);
   const Value rows = distances - ops::relu(distances + static_cast<double>(1 - count));
   const Value marks = ops::one_hot(rows, count);
-  return ops::matmul(
-      marks, ops::parameter(mask.graph(),
-                            {.name = name, .shape = {count, width}, .initializer = initializer}));
+  return ops::matmul(marks,
+                     ops::parameter(mask.graph(), {.name = name,
+                                                   .shape = {count, width},
+                                                   .initializer = Initializer::normal(0.01)}));
 }
 
 Value last_token(Value tokens, Value mask) {

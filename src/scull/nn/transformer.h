@@ -65,8 +65,7 @@ Value token_places(Value mask);
 
 /// A learnt vector per token, by its distance from the row's end: the last token has row 0 of the
 /// weight `name`, which is [count, width]. Tokens further back than that share its last row.
-Value position_vectors(const std::string& name, Value mask, int64_t count, int64_t width,
-                       Initializer initializer = Initializer::normal(0.01));
+Value position_vectors(const std::string& name, Value mask, int64_t count, int64_t width);
 
 /// [batch, width]; zeros for a row without tokens.
 Value last_token(Value tokens, Value mask);
@@ -74,8 +73,5 @@ Value first_token(Value tokens, Value mask);
 
 /// With `first`, of [batch, width], before each row's tokens.
 Tokens with_first_token(Value first, const Tokens& rest);
-
-/// `x` itself for a rate of 0. The name tells layers' draws apart.
-Value dropout(const std::string& name, Value x, double rate);
 
 }  // namespace scull::nn

@@ -7,9 +7,8 @@
 #include "scull/graph/passes/fold_cin.h"
 #include "scull/graph/passes/fold_numbers.h"
 #include "scull/graph/passes/rewrite.h"
-#include "scull/models/catalogue.h"
+#include "scull/models/cutting.h"
 #include "scull/models/list_widths.h"
-#include "scull/nn/matching_head.h"
 #include "scull/onnx/tables.h"
 #include "scull/onnx/translator.h"
 
@@ -36,14 +35,10 @@ std::vector<std::string> outputs_of(const ExportContract& contract) {
   if (const std::string field = missing_field(graph, "score", fields); !field.empty()) {
     fail("the model's score reads {}, which a row to be scored does not have", quote(field));
   }
-  std::vector<std::string> names{"score"};
-  for (const auto& [name, id] : graph.outputs()) {
-    const bool is_for_training = name == "loss" || name == "objective" ||
-                                 name == nn::kNegativeScores || name == kPositionVectors;
-    if (name != "score" && !is_for_training && missing_field(graph, name, fields).empty()) {
-      names.push_back(name);
-    }
-  }
+  std::vector<std::string> names = inference_outputs(contract.manifest.model);
+  std::erase_if(
+      names, [&](const std::string& name) { return !missing_field(graph, name, fields).empty(); });
+  std::sort(names.begin() + 1, names.end());
   return names;
 }
 

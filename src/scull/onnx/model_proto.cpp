@@ -3,7 +3,7 @@
 #include <onnx/checker.h>
 #include <onnx/onnx_pb.h>
 
-#include <stdexcept>
+#include "scull/base/error.h"
 
 namespace scull::onnx {
 namespace {
@@ -85,9 +85,7 @@ std::string serialize(const Network& network, const ExternalData& external) {
     describe(name, constant, external, *graph.add_initializer());
   }
   std::string bytes;
-  if (!model.SerializeToString(&bytes)) {
-    throw std::runtime_error("the graph is larger than an ONNX file can be");
-  }
+  if (!model.SerializeToString(&bytes)) fail<Error>("the graph is larger than an ONNX file can be");
   return bytes;
 }
 
@@ -95,7 +93,7 @@ void check_file(const std::string& path) {
   try {
     ::onnx::checker::check_model(path);
   } catch (const ::onnx::checker::ValidationError& error) {
-    throw std::runtime_error(std::string("ONNX's checker rejects the export: ") + error.what());
+    fail<Error>("ONNX's checker rejects the export: {}", error.what());
   }
 }
 

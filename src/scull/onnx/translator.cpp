@@ -42,7 +42,7 @@ void Translator::translate(Graph& graph, const std::vector<std::string>& outputs
     if (graph.node(id).type.element == Element::kReal) (*this)(Value(graph, id));
   }
   for (const std::string& name : outputs) {
-    const Value value(graph, graph.output(name));
+    const Value value = graph.output_value(name);
     Port port{name};
     for (const Dim& dim : value.shape()) {
       port.shape.push_back(dim.is_fixed() ? Port::Size(dim.size) : rows(dim.size));
@@ -56,6 +56,12 @@ Term Translator::operator()(Value value) {
   Term term = translate_node(value);
   terms_[value.id()] = term;
   return term;
+}
+
+std::vector<Term> Translator::operands(Value node) {
+  std::vector<Term> terms;
+  std::ranges::transform(node.inputs(), std::back_inserter(terms), std::ref(*this));
+  return terms;
 }
 
 Term Translator::translate_node(Value value) {
@@ -73,9 +79,7 @@ Term Translator::translate_node(Value value) {
   if (node.op->composition == nullptr) {
     fail("the model scores with the operator {}, which has no form in ONNX", quote(node.op->name));
   }
-  std::vector<Value> inputs;
-  inputs.reserve(node.inputs.size());
-  for (const NodeId input : node.inputs) inputs.emplace_back(value.graph(), input);
+  const std::vector<Value> inputs = value.inputs();
   return (*this)(node.op->composition({*node.op, value.graph(), inputs, node.attributes}));
 }
 

@@ -38,6 +38,8 @@ class Translator : public Builder {
   void translate(Graph& graph, const std::vector<std::string>& outputs);
 
   Term operator()(Value value);
+  /// The terms of the node's inputs.
+  std::vector<Term> operands(Value node);
   /// Whether it depends on weights alone.
   bool is_constant(Value value);
   /// For a `Reshape`: -1 stands for a number of rows that is free.

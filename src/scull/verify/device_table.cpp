@@ -83,8 +83,7 @@ Comparison measure_device(Context& context, const Manifest& manifest, const Data
   if (measured.invalid_rows > 0) {
     fail(
         "{}: {} of the scores are not finite or out of range, first that of row {}. Either a "
-        "tensor "
-        "overflowed float16, or these are .bin files of another type than float32",
+        "tensor overflowed float16, or these are .bin files of another type than float32",
         device.folder(), measured.invalid_rows, measured.difference.row);
   }
   if (kit) {

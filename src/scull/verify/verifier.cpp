@@ -55,8 +55,7 @@ std::string fault_of(const Outcome& outcome, const Outcome& baseline, Difference
   if (difference.size <= tolerance) return "";
   return fmt::format(
       "{} differs from {} by {:.2e} for row {} of {}, and the tolerance is {:.3g}. If that will "
-      "do, "
-      "raise --tolerance",
+      "do, raise --tolerance",
       outcome.name, baseline.name, difference.size, difference.row, data_path, tolerance);
 }
 

@@ -189,6 +189,9 @@ Value keep_where_positive(Value x, Value condition) {
   return x.graph().add(kKeepWherePositive, {x, condition});
 }
 
+Value is_positive(Value x) { return keep_where_positive(ones_like(x), x); }
+Value ones_like(Value x) { return 0.0 * x + 1.0; }
+
 Value logistic_loss(Value logit, Value label) {
   return logit.graph().add(kLogisticLoss, {logit, label});
 }

@@ -25,6 +25,10 @@ Value softplus(Value x);
 /// `x` where `condition` is positive, and 0 elsewhere. The shapes must be equal.
 Value keep_where_positive(Value x, Value condition);
 
+/// 1 where `x` is positive, and 0 elsewhere.
+Value is_positive(Value x);
+/// Ones in the shape of `x`, which must be finite.
+Value ones_like(Value x);
 /// The cross-entropy of `sigmoid(logit)` against `label`, exact for any logit.
 Value logistic_loss(Value logit, Value label);
 

@@ -118,10 +118,8 @@ Value add_scattered(Value first, Value second) {
       first.shape() != second.shape()) {
     return first + second;
   }
-  std::vector<Value> pairs;
-  for (const Value sum : {first, second}) {
-    for (const NodeId input : sum.node().inputs) pairs.emplace_back(sum.graph(), input);
-  }
+  std::vector<Value> pairs = first.inputs();
+  std::ranges::copy(second.inputs(), std::back_inserter(pairs));
   return first.graph().add(kScatterAdd, pairs, first.attributes());
 }
 

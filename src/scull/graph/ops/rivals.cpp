@@ -32,7 +32,7 @@ struct Pairs {
 
 Pairs pairs_of(const Operands& in) {
   const Value apart = in[1] - reshape(in[3], {1, in[3].size(0)});
-  const Value differs = keep_where_positive(0.0 * apart + 1.0, apart * apart);
+  const Value differs = keep_where_positive(ones_like(apart), apart * apart);
   const Value is_absent = broadcast(-1.0 * in[1], apart.shape());
   return {matmul(in[0], in[2], {.b = true}), differs - keep_where_positive(differs, is_absent)};
 }
@@ -81,8 +81,7 @@ const Op& kMixOfQueries = Ops::add({
 
 Value rivals_gradient(Value result, Value incoming, size_t input) {
   Graph& graph = result.graph();
-  std::vector<Value> operands;
-  for (const NodeId id : result.node().inputs) operands.emplace_back(graph, id);
+  std::vector<Value> operands = result.inputs();
   const Value queries = operands[0];
   if (input == 0) return incoming * slice(graph.add(kRivalTrace, operands), 1, 0, queries.size(1));
   if (input != 2) return {};

@@ -92,7 +92,7 @@ const Op& kTakeAtTimes = Ops::add({
         },
     .composition =
         [](const Operands& in) {
-          return flatten_rows(sum(in[0] * spread(0.0 * in[1] + 1.0, in[1], in[0].size(1)), 1));
+          return flatten_rows(sum(in[0] * spread(ones_like(in[1]), in[1], in[0].size(1)), 1));
         },
 });
 
@@ -235,8 +235,7 @@ const Op& kAttentionPool = Ops::add({
           const Value mask = in[1];
           const Value hidden = tanh(matmul(tokens_as_rows(in[0]), in[2]) + in[3]);
           const Value scores = flatten_rows(matmul(hidden, in[4]));
-          const Value is_token = keep_where_positive(0.0 * mask + 1.0, mask);
-          const Value shares = softmax(scores + kDepth * (is_token + -1.0));
+          const Value shares = softmax(scores + kDepth * (is_positive(mask) + -1.0));
           return sum_over_time(in[0], keep_where_positive(shares, mask));
         },
 });

@@ -67,4 +67,10 @@ Value lookup(const std::string& table, Value ids) {
   return ids.graph().add(kLookup, {ids}, {{"table", table}});
 }
 
+std::string_view weight_read(const Node& node) {
+  if (node.op == &kParameter) return node.attributes.text("name");
+  if (node.op == &kLookup) return node.attributes.text("table");
+  return {};
+}
+
 }  // namespace scull::ops

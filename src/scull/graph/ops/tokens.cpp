@@ -70,7 +70,7 @@ const Op& kMaskedSoftmax = Ops::add({
         [](const Operands& in) {
           // Far enough below any score that the softmax gives exactly 0.
           constexpr double kDepth = 1e30;
-          const Value is_allowed = keep_where_positive(0.0 * in[1] + 1.0, in[1]);
+          const Value is_allowed = is_positive(in[1]);
           return keep_where_positive(softmax(in[0] + kDepth * (is_allowed + -1.0)), in[1]);
         },
 });
@@ -381,7 +381,7 @@ Value mix_tokens(Value scores, Value values, Value mask, Value key_mask) {
 
 Value token_presence(Value mask) {
   const Value remaining = mask.graph().add(kSumToEnd, {relu(mask)});
-  return keep_where_positive(0.0 * mask + 1.0, remaining);
+  return keep_where_positive(ones_like(mask), remaining);
 }
 
 }  // namespace scull::ops

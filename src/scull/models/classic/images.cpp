@@ -12,6 +12,7 @@
 namespace scull::classic {
 namespace {
 
+constexpr std::string_view kClasses = "hyper_parameters.class_dim";
 constexpr std::string_view kImageSize = "hyper_parameters.image_size";
 constexpr std::string_view kImageChannels = "hyper_parameters.image_channels";
 constexpr std::string_view kPixelMean = "hyper_parameters.pixel_mean";
@@ -19,13 +20,6 @@ constexpr std::string_view kPixelDeviation = "hyper_parameters.pixel_deviation";
 constexpr std::string_view kShift = "hyper_parameters.random_shift";
 constexpr std::string_view kCrop = "hyper_parameters.random_crop";
 constexpr std::string_view kFlip = "hyper_parameters.random_flip";
-
-Key real_key(std::string_view name, std::string_view fallback, double least, double most,
-             std::string_view help) {
-  Key key = rank::size_key(name, fallback, least, most, help);
-  key.type = Key::Type::kReal;
-  return key;
-}
 
 }  // namespace
 
@@ -36,16 +30,17 @@ std::vector<Key> image_keys(std::string_view usual_size, std::string_view usual_
        "The height and the width that [images](classic.md#images) are brought to."},
       rank::size_key(kImageChannels, usual_channels, 1, 3, "1 for grey, or 3 for colour."),
       rank::size_key(kClasses, usual_classes, 2, 1e5, "The number of classes."),
-      real_key(kPixelMean, "0.45", 0, 1, "What is taken from each value, on a scale from 0 to 1."),
-      real_key(kPixelDeviation, "0.25", 1e-3, 1e3, "What it is then divided by."),
-      real_key(kCrop, "1", 0.01, 1,
-               "Training sees a random part of each image, with at least this share of its area."),
+      rank::real_key(kPixelMean, "0.45", 0, 1,
+                     "What is taken from each value, on a scale from 0 to 1."),
+      rank::real_key(kPixelDeviation, "0.25", 1e-3, 1e3, "What it is then divided by."),
+      rank::real_key(
+          kCrop, "1", 0.01, 1,
+          "Training sees a random part of each image, with at least this share of its area."),
       rank::size_key(kShift, "0", 0, 2048,
                      "Training moves each image by up to this many pixels each way."),
       rank::flag_key(kFlip, "false", "Training mirrors half of the images."),
   };
-  keys.insert(keys.end(), own.begin(), own.end());
-  return keys;
+  return rank::merged(std::move(keys), own);
 }
 
 bool reads_images(const ModelDefinition& model) {
@@ -81,7 +76,7 @@ Value image_input(const Settings& settings, Model& model) {
 void classify(const Settings& settings, Model& model, Value features) {
   const Value logits =
       nn::dense("output", ops::flatten_rows(features), settings.integer(kClasses), {.gain = 0.5});
-  nn::head(model.schema.label(), logits, field_input(model, "label"), {});
+  nn::head(model.schema.label(), logits, label_input(model), {});
 }
 
 }  // namespace scull::classic

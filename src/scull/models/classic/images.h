@@ -9,10 +9,6 @@
 /// What the networks that classify images share.
 namespace scull::classic {
 
-inline constexpr std::string_view kClasses = "hyper_parameters.class_dim";
-inline constexpr std::string_view kNotInPaddleRec =
-    "PaddleRec does not have it, so no weights import.";
-
 /// The keys of the images and their classes, and then `own`.
 std::vector<Key> image_keys(std::string_view usual_size, std::string_view usual_channels,
                             std::string_view usual_classes, const std::vector<Key>& own);

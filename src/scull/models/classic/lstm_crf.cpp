@@ -6,7 +6,6 @@
 #include "scull/graph/ops/sources.h"
 #include "scull/graph/ops/unit_axes.h"
 #include "scull/graph/ops/unrolling.h"
-#include "scull/models/classic/images.h"
 #include "scull/models/classic/words.h"
 
 namespace scull::classic::lstm_crf_model {

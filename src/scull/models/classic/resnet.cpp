@@ -90,11 +90,7 @@ void build_se_resnext(const Settings& settings, Model& model) {
 
 std::vector<Key> keys_with(std::string_view depths, std::vector<Key> own) {
   own.insert(own.begin(),
-             {{.name = kDepth,
-               .type = Key::Type::kChoice,
-               .fallback = "50",
-               .choices = depths,
-               .help = "The number of layers."},
+             {rank::choice_key(kDepth, "50", depths, "The number of layers."),
               rank::size_key(kWidth, "64", 1, 1024, "The first convolution's channels."),
               rank::flag_key(kSmallStem, "false",
                              "For small images: start with 3 by 3, and neither stride nor pool.")});

@@ -1,5 +1,4 @@
 #include "scull/graph/ops/sequence.h"
-#include "scull/models/classic/images.h"
 #include "scull/models/classic/words.h"
 #include "scull/nn/heads.h"
 
@@ -11,9 +10,8 @@ void build(const Settings& settings, Model& model) {
   const Value peaks = ops::max_over_time(ops::as_sequences(states, mask), mask);
   const Schema& schema = model.schema;
   const Value result = nn::dense("output", peaks, schema.score_width(), nn::kXavier);
-  const Value label = field_input(model, schema.fields[kLabelField].name);
-  nn::head(schema.label(), result, label,
-           schema.find_field(kWeightField) ? field_input(model, kWeightField) : Value());
+  const Value label = label_input(model);
+  nn::head(schema.label(), result, label, weight_input(model));
 }
 
 const Registration<ModelDefinition> kModel{{

@@ -7,7 +7,6 @@
 #include "scull/graph/ops/softmax.h"
 #include "scull/graph/ops/sources.h"
 #include "scull/graph/ops/unit_axes.h"
-#include "scull/models/classic/images.h"
 #include "scull/models/classic/words.h"
 #include "scull/models/rank/keys.h"
 
@@ -86,11 +85,8 @@ const Registration<ModelDefinition> kModel{{
          rank::size_key(kHeads, "8", 1, 256, "The heads of each attention."),
          rank::size_key(kInnerWidth, "2048", 1, 1e5,
                         "The width of the feed-forward networks' hidden layer."),
-         {.name = kSmoothing,
-          .type = Key::Type::kReal,
-          .fallback = "0.1",
-          .most = 0.99,
-          .help = "The share of each word's label that training spreads over all words."}}),
+         rank::share_key(kSmoothing, "0.1",
+                         "The share of each word's label that training spreads over all words.")}),
     .build = build,
     .predicts_sequences = true,
 }};

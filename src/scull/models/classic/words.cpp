@@ -2,21 +2,24 @@
 
 #include "scull/graph/ops/exponential.h"
 #include "scull/models/feature_inputs.h"
-#include "scull/models/rank/behaviours.h"
+#include "scull/models/rank/keys.h"
 #include "scull/nn/lstm.h"
 
 namespace scull::classic {
+namespace {
+
+constexpr std::string_view kLstmSizes = "hyper_parameters.lstm_sizes";
+constexpr std::string_view kBothWays = "hyper_parameters.bidirectional";
+
+}  // namespace
 
 std::vector<Key> word_keys(std::string_view usual_width, const std::vector<Key>& own) {
   std::vector<Key> keys{
       rank::size_key(kWordWidth, usual_width, 1, 4096, "The width of a word's vector."),
-      {.name = rank::kDropout,
-       .type = Key::Type::kReal,
-       .fallback = "0",
-       .most = 0.99,
-       .help = "The share of the words' vectors and of each layer's results that training drops."}};
-  keys.insert(keys.end(), own.begin(), own.end());
-  return keys;
+      rank::share_key(
+          rank::kDropout, "0",
+          "The share of the words' vectors and of each layer's results that training drops.")};
+  return rank::merged(std::move(keys), own);
 }
 
 std::vector<Key> lstm_keys(std::string_view usual_sizes, std::string_view reads_both_ways) {
@@ -30,7 +33,7 @@ nn::Tokens read_words(const Settings& settings, Model& model, double deviation) 
   const Schema& schema = model.schema;
   const size_t count = predicts_sequence(schema.label().task) ? 2 : 1;
   if (!schema.features || schema.features->features.size() != count ||
-      !rank::is_plain_sequence(schema.features->features[0])) {
+      !is_plain_sequence(schema.features->features[0])) {
     fail(
         "{} needs just one text in data.features: a sequence without `pooling` or weights, such as "
         "{{name: text, type: sequence, separator: \" \"}}",
@@ -62,10 +65,8 @@ const Feature& target_of(const Model& model, Task task) {
 }
 
 void sequence_head(Model& model, Value loss, Value objective, Value items) {
-  if (model.schema.find_field(kWeightField))
-    objective = objective * field_input(model, kWeightField);
   model.graph.set_output("loss", loss);
-  model.graph.set_output("objective", objective);
+  model.graph.set_output("objective", with_row_weights(model, objective));
   model.graph.set_output("score", ops::exp(loss * (-1.0 * ops::power(items, -1))));
 }
 

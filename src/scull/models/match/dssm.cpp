@@ -46,14 +46,13 @@ nn::Activation activation_of(const Settings& settings, size_t layer) {
 std::vector<Layer> declare_tower(const Settings& settings, Model& model, std::string_view name) {
   Graph& graph = model.graph;
   const bool is_uniform = form_of(settings, model) == Form::k18;
-  const nn::DenseStyle style{.draw =
-                                 is_uniform ? nn::Draw::kXavierUniform : nn::Draw::kXavierNormal};
+  const nn::DenseStyle style = is_uniform ? nn::kXavierUniform : nn::kXavier;
   std::vector<Layer> tower;
   int64_t inputs = settings.integer(kInputWidth);
   for (const int64_t width : settings.integers(rank::kHiddenSizes)) {
     const std::string layer = fmt::format("{}.{}", name, tower.size());
     const Value weight = nn::dense_weight(graph, layer + ".weight", inputs, width, style);
-    const Initializer like_weight = graph.weight(layer + ".weight").initializer;
+    const Initializer like_weight = style.initializer(inputs, width);
     tower.push_back({weight, nn::bias(graph, layer + ".bias", width, like_weight),
                      activation_of(settings, tower.size())});
     inputs = width;

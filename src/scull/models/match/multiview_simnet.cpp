@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <cmath>
 
 #include "scull/data/matching.h"
@@ -38,10 +37,6 @@ constexpr Side kTitle{"title", "hyper_parameters.title_encoder",
 constexpr int64_t kWindow = 3;
 const std::string kTable = "tokens.vectors";
 
-Initializer xavier(int64_t inputs, int64_t outputs) {
-  return Initializer::uniform(std::sqrt(6 / static_cast<double>(inputs + outputs)));
-}
-
 /// Turns texts into vectors. Each weight is declared when it is first used, and shared after that.
 class Encoders {
  public:
@@ -52,7 +47,7 @@ class Encoders {
     model.graph.declare({.name = kTable,
                          .kind = Weight::Kind::kTable,
                          .shape = {rows, width},
-                         .initializer = xavier(rows, width),
+                         .initializer = nn::kXavierUniform.initializer(rows, width),
                          .padding_id = is_18_ ? kNoId : 0});
   }
 
@@ -78,20 +73,18 @@ class Encoders {
     if (field == kNegativesField) {
       return ops::broadcast(input_at(model_, kPresenceField), {batch_dim(), tokens.size(1)});
     }
-    return 0.0 * ops::flatten_rows(ops::slice(tokens, 2, 0, 1)) + 1.0;
+    return ops::ones_like(ops::flatten_rows(ops::slice(tokens, 2, 0, 1)));
   }
 
   Value shared(const std::string& name, const Shape& shape, Initializer initializer) {
     Graph& graph = model_.graph;
-    if (std::ranges::count(graph.weights(), name, &Weight::name) > 0) {
-      return ops::declared_parameter(graph, name);
-    }
+    if (graph.has_weight(name)) return ops::declared_parameter(graph, name);
     const Weight::Kind kind = shape.size() == 1 ? Weight::Kind::kBias : Weight::Kind::kDense;
     return ops::parameter(graph, {name, kind, shape, initializer});
   }
 
   Value matrix(const std::string& name, int64_t inputs, int64_t outputs) {
-    return shared(name, {inputs, outputs}, xavier(inputs, outputs));
+    return shared(name, {inputs, outputs}, nn::kXavierUniform.initializer(inputs, outputs));
   }
 
   Value convolve(Value tokens, Value mask, int64_t width) {
@@ -145,11 +138,7 @@ void build(const Settings& settings, Model& model) {
 }
 
 Key encoder_key(const Side& side, std::string_view help) {
-  return {.name = side.encoder_key,
-          .type = Key::Type::kChoice,
-          .fallback = "gru",
-          .choices = "bow cnn gru",
-          .help = help};
+  return rank::choice_key(side.encoder_key, "gru", "bow cnn gru", help);
 }
 
 std::vector<Key> lengths_without_effect() {
@@ -181,11 +170,8 @@ const Registration<ModelDefinition> kModel{{
              size_key(kQuery.width_key, "128", 1, 4096, "The width of the query's `cnn` or `gru`."),
              size_key(kTitle.width_key, "128", 1, 4096, "The same for titles."),
              size_key(kHiddenWidth, "128", 1, 4096, "The width of the vectors that are compared."),
-             {.name = kMargin,
-              .type = Key::Type::kReal,
-              .fallback = "0.1",
-              .most = 2,
-              .help = "A row has no loss once its positive's cosine leads by this much."},
+             rank::real_key(kMargin, "0.1", 0, 2,
+                            "A row has no loss once its positive's cosine leads by this much."),
              size_key(kLengths[0], "79", 1, kWidestFeature,
                       "The ids of each query, which the files fill up with 0."),
              size_key(kLengths[1], "99", 1, kWidestFeature, "Those of each positive title."),

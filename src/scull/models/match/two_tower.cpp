@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "scull/base/log.h"
-#include "scull/base/registry.h"
 #include "scull/base/text.h"
 #include "scull/graph/ops/elementwise.h"
 #include "scull/graph/ops/in_batch.h"
@@ -9,6 +8,7 @@
 #include "scull/graph/ops/reduce.h"
 #include "scull/graph/ops/sequence.h"
 #include "scull/graph/ops/sources.h"
+#include "scull/models/catalogue.h"
 #include "scull/models/feature_inputs.h"
 #include "scull/models/rank/keys.h"
 #include "scull/nn/layers.h"
@@ -138,8 +138,8 @@ void add_in_batch_softmax(const Settings& settings, Model& model, const Features
     const Value own = ops::sum(user * item, 1);
     return label * ops::softplus(ops::log_sum_exp_of_others(user, item, groups) - own);
   };
-  const Value user = (1 / settings.real(kTemperature)) * Value(graph, graph.output("user_vector"));
-  const Value item(graph, graph.output("item_vector"));
+  const Value user = (1 / settings.real(kTemperature)) * graph.output_value(kUserVector);
+  const Value item = graph.output_value(kItemVector);
   Value loss = cross_entropy(user, item);
   graph.set_output("loss", loss);
   if (settings.flag(kCorrection)) {
@@ -172,24 +172,21 @@ void build(const Settings& settings, Model& model) {
     fail("the user's tower ends {} wide and the item's {}. End {} and {} with the same width",
          user.size(1), item.size(1), kUser.sizes, kItem.sizes);
   }
-  graph.set_output("user_vector", ops::unit_rows(user));
-  graph.set_output("item_vector", ops::unit_rows(item));
+  graph.set_output(kUserVector, ops::unit_rows(user));
+  graph.set_output(kItemVector, ops::unit_rows(item));
   // Rounding can take a cosine just beyond 1.
   const Value raw = 0.5 * ops::cosine(user, item) + 0.5;
   const Value score = ops::relu(raw) - ops::relu(raw + -1.0);
   graph.set_output("score", score);
 
-  const Value label = field_input(model, model.schema.fields[kLabelField].name);
+  const Value label = label_input(model);
   model.has_own_loss = true;
   if (settings.text(kLoss) == "squared_error") {
     add_squared_error(settings, model, score, label);
   } else {
     add_in_batch_softmax(settings, model, item_features, label);
   }
-  if (model.schema.find_field(kWeightField)) {
-    const Value objective(graph, graph.output("objective"));
-    graph.set_output("objective", objective * field_input(model, kWeightField));
-  }
+  graph.set_output("objective", with_row_weights(model, graph.output_value("objective")));
   for (Weight& weight : graph.weights()) {
     if (weight.kind != Weight::Kind::kTable) continue;
     weight.initializer = Initializer::normal(settings.real(rank::kTableDeviation));
@@ -198,25 +195,6 @@ void build(const Settings& settings, Model& model) {
 
 Key names_key(std::string_view name, std::string_view help) {
   return {.name = name, .type = Key::Type::kTexts, .help = help};
-}
-
-Key choice_key(std::string_view name, std::string_view fallback, std::string_view choices,
-               std::string_view help) {
-  return {.name = name,
-          .type = Key::Type::kChoice,
-          .fallback = fallback,
-          .choices = choices,
-          .help = help};
-}
-
-Key real_key(std::string_view name, std::string_view fallback, double least,
-             std::string_view help) {
-  return {.name = name,
-          .type = Key::Type::kReal,
-          .fallback = fallback,
-          .least = least,
-          .most = 100,
-          .help = help};
 }
 
 constexpr std::string_view kActivations = "tanh relu none";
@@ -232,20 +210,23 @@ const Registration<ModelDefinition> kModel{{
             names_key(kItem.features, "The names of the item's. Each feature is on one side."),
             rank::size_key(rank::kWidth, "16", 1, 4096,
                            "The width of an id's vector, where its feature has no `dim`."),
-            real_key(rank::kTableDeviation, "0.1", 0, "Tables start normal with this deviation."),
+            rank::real_key(rank::kTableDeviation, "0.1", 0, 100,
+                           "Tables start normal with this deviation."),
             rank::layer_sizes_key(rank::kHiddenSizes, "[128, 64]",
                                   "The widths of each tower's layers."),
             rank::layer_sizes_key(kUser.sizes, "", "In place of `fc_sizes`, for the user's tower."),
             rank::layer_sizes_key(kItem.sizes, "", "Likewise. Both towers must end equally wide."),
-            choice_key(kActivation, "tanh", kActivations,
-                       "What follows each layer. `relu` leaves the last one linear."),
-            choice_key(kUser.activation, "", kActivations,
-                       "In place of `activation`, for the user's tower."),
-            choice_key(kItem.activation, "", kActivations, "Likewise."),
-            choice_key(kLoss, "squared_error", "squared_error in_batch_softmax",
-                       "The squared error of the score, or the cross-entropy of each row's item "
-                       "among all items of its batch."),
-            real_key(kTemperature, "0.1", 0.001, "In-batch softmax divides the cosines by this."),
+            rank::choice_key(kActivation, "tanh", kActivations,
+                             "What follows each layer. `relu` leaves the last one linear."),
+            rank::choice_key(kUser.activation, "", kActivations,
+                             "In place of `activation`, for the user's tower."),
+            rank::choice_key(kItem.activation, "", kActivations, "Likewise."),
+            rank::choice_key(
+                kLoss, "squared_error", "squared_error in_batch_softmax",
+                "The squared error of the score, or the cross-entropy of each row's item "
+                "among all items of its batch."),
+            rank::real_key(kTemperature, "0.1", 0.001, 100,
+                           "In-batch softmax divides the cosines by this."),
             rank::flag_key(kCorrection, "true",
                            "In-batch softmax trains with the logarithm of each item's frequency "
                            "taken from its logits."),

@@ -13,11 +13,6 @@ namespace {
 constexpr std::string_view kFeatureSize = "hyper_parameters.feature_size";
 constexpr std::string_view kTowerSize = "hyper_parameters.tower_size";
 
-std::vector<Key> joined(std::vector<Key> keys, const std::vector<Key>& more) {
-  keys.insert(keys.end(), more.begin(), more.end());
-  return keys;
-}
-
 Schema census_schema(int64_t tasks, int64_t numbers) {
   std::vector<std::string> names{"income", "marital"};
   if (tasks != 2) names.clear();
@@ -38,26 +33,22 @@ nn::DenseStyle each_xavier(int64_t inputs, int64_t count, int64_t width) {
 
 }  // namespace
 
-Key task_count_key(std::string_view name, std::string_view fallback) {
-  return rank::size_key(name, fallback, 1, 1000,
-                        "The number of tasks. With `data.features`, the labels decide it.");
-}
-
 Key expert_size_key() {
   return rank::size_key(kExpertSize, "16", 1, 100000, "The width of an expert's one layer.");
 }
 
 std::vector<Key> keys_with(const std::vector<Key>& own) {
-  return joined(own, {rank::table_deviation_key(), rank::dropout_key(),
-                      rank::flag_key(rank::kBatchNorm, "false",
-                                     "Normalise each hidden layer before its ReLU.")});
+  return rank::merged(own, {rank::table_deviation_key(), rank::dropout_key(),
+                            rank::flag_key(rank::kBatchNorm, "false",
+                                           "Normalise each hidden layer before its ReLU.")});
 }
 
 std::vector<Key> tower_keys_with(std::string_view count_key, const std::vector<Key>& own) {
-  return keys_with(joined(
+  return keys_with(rank::merged(
       own,
       {rank::size_key(kTowerSize, "8", 1, 100000, "The width of each task's own hidden layer."),
-       task_count_key(count_key),
+       rank::size_key(count_key, "2", 1, 1000,
+                      "The number of tasks. With `data.features`, the labels decide it."),
        rank::size_key(kFeatureSize, "499", 1, 100000,
                       "The numbers in a row. Unused with `data.features`."),
        rank::size_key(rank::kWidth, "9", 1, 4096,

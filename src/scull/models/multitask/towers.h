@@ -13,7 +13,6 @@ inline constexpr std::string_view kExpertSize = "hyper_parameters.expert_size";
 
 /// The keys that `Towers` reads, with the number of tasks under `count_key`, and then `own`.
 std::vector<Key> tower_keys_with(std::string_view count_key, const std::vector<Key>& own);
-Key task_count_key(std::string_view name, std::string_view fallback = "2");
 Key expert_size_key();
 /// The keys that every multi-task model has, and then `own`.
 std::vector<Key> keys_with(const std::vector<Key>& own);

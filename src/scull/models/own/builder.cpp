@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "scull/base/text.h"
-#include "scull/graph/ops/elementwise.h"
 #include "scull/graph/ops/layout.h"
+#include "scull/graph/ops/sources.h"
 #include "scull/graph/passes/rewrite.h"
 #include "scull/models/own/checks.h"
 #include "scull/models/own/weights.h"
@@ -37,9 +37,7 @@ void check_sizes(const Call& call, NodeId first) {
 
 bool reads_weight(const Graph& graph, const std::string& name) {
   for (NodeId id = 0; id < graph.size(); ++id) {
-    const Node& node = graph.node(id);
-    if (node.is("parameter") && node.attributes.text("name") == name) return true;
-    if (node.is("lookup") && node.attributes.text("table") == name) return true;
+    if (ops::weight_read(graph.node(id)) == name) return true;
   }
   return false;
 }
@@ -114,10 +112,7 @@ json Builder::finish(const Call& call) {
   model_.sums_loss = call.choice("reduction", "mean sum") == "sum";
   is_spoilt_ = true;
   rank::finish(settings_, model_, result);
-  if (loss) {
-    const bool is_weighted = model_.schema.find_field(kWeightField).has_value();
-    graph.set_output("objective", is_weighted ? loss * field_input(model_, kWeightField) : loss);
-  }
+  if (loss) graph.set_output("objective", with_row_weights(model_, loss));
   graph = rewrite(graph, nullptr);
   for (const std::string& name : idle_weights(graph)) {
     if (optional_weights_.contains(name) && !reads_weight(graph, name)) {

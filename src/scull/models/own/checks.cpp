@@ -9,6 +9,7 @@
 #include "scull/base/hash.h"
 #include "scull/base/text.h"
 #include "scull/graph/op.h"
+#include "scull/graph/ops/sources.h"
 #include "scull/graph/passes/rewrite.h"
 
 namespace scull::own {
@@ -35,10 +36,8 @@ std::vector<const Node*> sources_of(const Graph& graph, const std::string& outpu
 
 std::set<std::string> weights_of(const std::vector<const Node*>& nodes) {
   std::set<std::string> names;
-  for (const Node* node : nodes) {
-    if (node->is("parameter")) names.insert(node->attributes.text("name"));
-    if (node->is("lookup")) names.insert(node->attributes.text("table"));
-  }
+  for (const Node* node : nodes) names.emplace(ops::weight_read(*node));
+  names.erase("");
   return names;
 }
 

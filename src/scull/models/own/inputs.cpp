@@ -140,7 +140,7 @@ Value Inputs::label(const Call& call) {
     schema_.slots[0].name = name;
     is_named_ = true;
   }
-  return field_input(model_, schema_.fields[kLabelField].name);
+  return label_input(model_);
 }
 
 Value Inputs::ids(const Call& call) {
@@ -174,7 +174,7 @@ Value Inputs::mask(const Call& call) {
       if (feature.field() != field || !feature.is_list()) continue;
       const Value factors = field_input(model_, feature.factors_field());
       if (call.flag("as_factors")) return factors;
-      const Value ones = 0.0 * factors + 1.0;
+      const Value ones = ops::ones_like(factors);
       return ops::keep_where_positive(ones, factors * factors);  // A weight may be negative.
     }
   } else if (std::ranges::find(schema_.slots, schema_.field_index(field), &Slot::field)->is_list) {

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "scull/base/hash.h"
-#include "scull/graph/ops/dropout.h"
 #include "scull/graph/ops/elementwise.h"
 #include "scull/graph/ops/exponential.h"
 #include "scull/graph/ops/indexing.h"
@@ -123,7 +121,7 @@ Value cosine(const Call& call) {
 Value dropout(const Call& call) {
   const Value x = call.value("x");
   const double rate = call.real("rate", 0, 0.99);
-  return rate == 0 ? x : ops::dropout(x, rate, xxh32(call.layer_name()));
+  return nn::dropout(call.layer_name(), x, rate);
 }
 
 Value activate(const Call& call) {

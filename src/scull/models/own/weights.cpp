@@ -22,10 +22,7 @@ Initializer initializer_of(const Call& call, const char* kind, const char* scale
   nn::DenseStyle style{.gain = size};
   if (name == "xavier_normal") style.draw = nn::Draw::kXavierNormal;
   if (name == "xavier_uniform") style.draw = nn::Draw::kXavierUniform;
-  Graph scratch;
-  nn::dense_weight(scratch, "weight", product(shape, 0, shape.size() - 1).size, shape.back().size,
-                   style);
-  return scratch.weights()[0].initializer;
+  return style.initializer(product(shape, 0, shape.size() - 1).size, shape.back().size);
 }
 
 void apply_options(const Call& call, Weight& weight) {

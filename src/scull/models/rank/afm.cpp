@@ -21,8 +21,7 @@ Value attend_to_pairs(const Settings& settings, const Ranker& ranker, Value fiel
   const Value hidden = nn::activate(
       nn::dense("attention", each, settings.integer(kAttentionSize), ranker.dense_style()),
       nn::activation_named(settings.text(kActivation)));
-  const Value scores =
-      nn::project("attention.query", hidden, 1, {.draw = nn::Draw::kXavierUniform});
+  const Value scores = nn::project("attention.query", hidden, 1, nn::kXavierUniform);
   const Value shares = ops::softmax(ops::reshape(scores, {batch_dim(), 1, pairs.size()}));
   return ops::flatten_rows(ops::batched_matmul(shares, products));
 }
@@ -39,13 +38,6 @@ void build(const Settings& settings, Model& model) {
                 nn::dense("output", pooled, ranker.outputs(), ranker.dense_style()));
 }
 
-Key attention_activation_key() {
-  Key key = activation_key();
-  key.fallback = "relu";
-  key.help = "The activation of the attention's hidden layer.";
-  return key;
-}
-
 const Registration<ModelDefinition> kModel{{
     .name = "afm",
     .summary = "Attentional factorisation machine (Xiao et al., 2017): a linear term, and the "
@@ -55,7 +47,8 @@ const Registration<ModelDefinition> kModel{{
     .keys = keys_with({
         size_key(kWidth, "16", 1, 4096, "The width of an id's vector."),
         size_key(kAttentionSize, "16", 1, 4096, "The width of the attention's hidden layer."),
-        attention_activation_key(),
+        choice_key(kActivation, "relu", nn::kActivationNames,
+                   "The activation of the attention's hidden layer."),
     }),
     .build = build,
     .form_18 =

@@ -1,7 +1,5 @@
 #include <cmath>
 
-#include "scull/base/hash.h"
-#include "scull/graph/ops/dropout.h"
 #include "scull/graph/ops/elementwise.h"
 #include "scull/graph/ops/layout.h"
 #include "scull/graph/ops/products.h"
@@ -63,8 +61,7 @@ Value interacting_layer(const std::string& name, Value x, const Attention& layer
   const Value queries = by_head(".query", layer.key_width);
   Value scores = ops::batched_matmul(queries, by_head(".key", layer.key_width), {.b = true});
   if (layer.scale) scores = (1 / std::sqrt(*layer.scale)) * scores;
-  Value attention = ops::softmax(scores);
-  if (layer.dropout > 0) attention = ops::dropout(attention, layer.dropout, xxh32(name));
+  const Value attention = nn::dropout(name, ops::softmax(scores), layer.dropout);
   const int64_t value_width = layer.width / heads;
   const Value mixed = ops::reshape(ops::batched_matmul(attention, by_head(".value", value_width)),
                                    {batch_dim(), heads, fields, value_width});
@@ -271,11 +268,8 @@ const Registration<ModelDefinition> kModel{{
                  size_key(kHeadCount, "6", 1, 1000, "The heads of a layer."),
                  size_key(kKeyWidth, "16", 1, 4096, "The width of a head's queries and keys."),
                  size_key(kValueWidth, "16", 1, 4096, "The width of a head's values."),
-                 {.name = kAttentionDropout,
-                  .type = Key::Type::kReal,
-                  .fallback = "0",
-                  .most = 0.99,
-                  .help = "The share of the attention weights that a training row drops."},
+                 share_key(kAttentionDropout, "0",
+                           "The share of the attention weights that a training row drops."),
              }))},
 }};
 

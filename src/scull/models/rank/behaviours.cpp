@@ -109,7 +109,7 @@ Behaviours behaviours_of_features(const Settings& settings, Model& model) {
 Weight slot_table(const std::string& name, int64_t rows, int64_t width) {
   Weight table{.name = name, .kind = Weight::Kind::kTable, .padding_id = kNoId};
   table.shape = {rows, width};
-  table.initializer = Initializer::uniform(std::sqrt(6 / static_cast<double>(rows + width)));
+  table.initializer = nn::kXavierUniform.initializer(rows, width);
   return table;
 }
 
@@ -193,27 +193,22 @@ std::vector<Key> behaviour_keys_with(std::string_view slot_width, const std::vec
       table_deviation_key(),
       dropout_key()};
   keys = keys_without({"hyper_parameters.is_sparse", "hyper_parameters.use_DataLoader"}, keys);
-  keys.insert(keys.end(), own.begin(), own.end());
-  return keys;
+  return merged(std::move(keys), own);
 }
 
 std::vector<Key> interest_keys_with(const std::vector<Key>& own) {
-  Key activation = activation_key();
-  activation.fallback = "";
-  activation.help =
-      "The hidden layers' activation. If not given: `relu` with `data.features`, and otherwise "
-      "`sigmoid`.";
   std::vector<Key> keys{
       layer_sizes_key(kAttentionSizes, "[80, 40]", "The widths of the attention's hidden layers."),
       hidden_sizes_key("[80, 40]"),
-      activation,
+      choice_key(kActivation, "", nn::kActivationNames,
+                 "The hidden layers' activation. If not given: `relu` with `data.features`, and "
+                 "otherwise `sigmoid`."),
       flag_key(kBatchNorm, "false", "Normalise each layer of `fc_sizes` before its activation."),
       {.name = "hyper_parameters.optimizer.learning_rate_base_lr",
        .type = Key::Type::kReal,
        .help = "The learning rate, unless `learning_rate` is given. Without a `schedule`, a rate "
                "above 0.2 drops to that after 410,000 steps."}};
-  keys.insert(keys.end(), own.begin(), own.end());
-  return behaviour_keys_with("64", keys);
+  return behaviour_keys_with("64", merged(std::move(keys), own));
 }
 
 }  // namespace scull::rank

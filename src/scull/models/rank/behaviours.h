@@ -14,7 +14,7 @@ inline constexpr std::string_view kCategoryWidth = "hyper_parameters.cat_emb_siz
 inline constexpr std::string_view kItems = "hyper_parameters.item_count";
 inline constexpr std::string_view kCategories = "hyper_parameters.cat_count";
 
-inline constexpr nn::DenseStyle kPaddleDefault{.draw = nn::Draw::kXavierUniform};
+inline constexpr nn::DenseStyle kPaddleDefault = nn::kXavierUniform;
 
 /// A lookup, [batch, length, width], and its mask.
 struct List {
@@ -41,12 +41,6 @@ struct Behaviours {
   /// The remaining features, side by side. Empty if there are none.
   Value others;
 };
-
-/// Whether the config leaves it to the model what becomes of this sequence.
-inline bool is_plain_sequence(const Feature& feature) {
-  return feature.type == Feature::Type::kSequence && feature.pooling == Feature::Pooling::kMean &&
-         !feature.weighted;
-}
 
 /// A history is made of plain sequences that each share a table with an id.
 Behaviours behaviours_of_features(const Settings& settings, Model& model);

@@ -26,11 +26,7 @@ constexpr std::string_view kResidualDropout = "hyper_parameters.prepostprocess_d
 constexpr std::string_view kBefore = "hyper_parameters.preprocess_cmd";
 constexpr std::string_view kAfter = "hyper_parameters.postprocess_cmd";
 
-Value leaky_relu(Value x) {
-  constexpr double kLeak = 0.01;
-  const Value positive = (1 - kLeak) * ops::relu(x);
-  return positive + kLeak * x;
-}
+Value leaky_relu(Value x) { return nn::leaky_relu(x, 0.01); }
 
 bool has_letter(const Settings& settings, std::string_view key, char letter) {
   const std::string& letters = settings.text(key);
@@ -193,10 +189,6 @@ void build(const Settings& settings, Model& model) {
   finish(settings, model, (model.schema.features ? of_features : of_slots)(settings, model));
 }
 
-Key share_key(std::string_view name, std::string_view help) {
-  return {.name = name, .type = Key::Type::kReal, .fallback = "0", .most = 0.99, .help = help};
-}
-
 Key letters_key(std::string_view name, std::string_view fallback, std::string_view help) {
   return {.name = name, .type = Key::Type::kText, .fallback = fallback, .help = help};
 }
@@ -230,9 +222,9 @@ const Registration<ModelDefinition> kModel{{
          letters_key(kAfter, "da",
                      "With `d`, what each part adds has dropout, and with `n`, layer norm follows "
                      "the sum. `a` stands for that sum, which is always made."),
-         share_key(kResidualDropout, "The share that this `d` drops."),
-         share_key(kAttentionDropout, "The share of the attention's weights that is dropped."),
-         share_key(kInnerDropout, "The same for the units of `d_inner_hid`."),
+         share_key(kResidualDropout, "0", "The share that this `d` drops."),
+         share_key(kAttentionDropout, "0", "The share of the attention's weights that is dropped."),
+         share_key(kInnerDropout, "0", "The same for the units of `d_inner_hid`."),
          hidden_sizes_key("[128, 64]")}),
     .build = build,
     .form_18 = {.paddlerec = "It has no user, and sums the encoder's states before the network. "

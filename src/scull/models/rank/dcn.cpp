@@ -25,7 +25,7 @@ Weight slot_table(size_t position, int64_t largest_id) {
   const int64_t width = 6 * static_cast<int64_t>(std::sqrt(std::sqrt(largest_id)));
   return {.name = fmt::format("ids.vectors.{}", position),
           .shape = {rows, width},
-          .initializer = Initializer::uniform(std::sqrt(6 / static_cast<double>(rows + width)))};
+          .initializer = nn::kXavierUniform.initializer(rows, width)};
 }
 
 Value read_lists(const Settings& settings, Model& model) {
@@ -87,9 +87,9 @@ Value cross_network(const Settings& settings, Ranker& ranker, Value first) {
 }
 
 void build(const Settings& settings, Model& model) {
-  constexpr nn::DenseStyle kUniform{.draw = nn::Draw::kXavierUniform};
-  Ranker ranker(settings, model, {.padding_id = 0},
-                {.read_lists = read_lists, .hidden = kUniform, .dense = kUniform});
+  Ranker ranker(
+      settings, model, {.padding_id = 0},
+      {.read_lists = read_lists, .hidden = nn::kXavierUniform, .dense = nn::kXavierUniform});
   const Value first = ranker.flat();
   nn::HiddenStyle style = ranker.hidden_style();
   if (ranker.is_18() && settings.flag(kNormalizes)) style.batch_norm.emplace();

@@ -16,8 +16,6 @@ constexpr std::string_view kMixture = "hyper_parameters.use_low_rank_mixture";
 constexpr std::string_view kRank = "hyper_parameters.low_rank";
 constexpr std::string_view kExperts = "hyper_parameters.num_experts";
 
-constexpr nn::DenseStyle kUniformStyle{.draw = nn::Draw::kXavierUniform};
-
 /// The sum over the experts of `gate * up(tanh(middle(tanh(down(x)))))`, plus a bias. All experts
 /// share one product on the way down and one on the way up.
 Value mix_experts(const std::string& name, Value x, Value gates, int64_t rank) {
@@ -68,15 +66,16 @@ Value cross_network(const Settings& settings, const nn::DenseStyle& style, Value
 Value criteo_input(Ranker& ranker) {
   const Value vectors = ops::flatten_rows(ranker.id_fields());
   const Value numbers = ranker.numbers();
-  return ops::concat(
-      {vectors, nn::dense("numbers", numbers, numbers.size(1) * ranker.width(), kUniformStyle)}, 1);
+  return ops::concat({vectors, nn::dense("numbers", numbers, numbers.size(1) * ranker.width(),
+                                         nn::kXavierUniform)},
+                     1);
 }
 
 void build(const Settings& settings, Model& model) {
   Ranker ranker(settings, model, {.padding_id = 0});
   const bool is_criteo = ranker.features() == nullptr;
   const Value first = is_criteo ? criteo_input(ranker) : ranker.flat();
-  const Value crossed = cross_network(settings, ranker.dense_style(kUniformStyle), first);
+  const Value crossed = cross_network(settings, ranker.dense_style(nn::kXavierUniform), first);
 
   nn::HiddenStyle style = ranker.hidden_style({.penalty = {.l2 = 1e-7}});
   if (is_criteo && !settings.has(kDropout)) style.dropout = 0.5;
@@ -102,11 +101,9 @@ const Registration<ModelDefinition> kModel{{
         "Kept: the reader takes ln(1 + x) of the numbers, they are projected instead of appended, "
         "all layers share the experts' gates, and id 0 reads as zeros. PaddleRec's weights import.",
     .keys = network_keys_with({
-        {.name = kDropout,
-         .type = Key::Type::kReal,
-         .most = dropout_key().most,
-         .help = "The share of each hidden layer's units that a training row drops. If not given: "
-                 "0 with `data.features`, and otherwise 0.5."},
+        share_key(kDropout, "",
+                  "The share of each hidden layer's units that a training row drops. If not given: "
+                  "0 with `data.features`, and otherwise 0.5."),
         hidden_sizes_key("[768, 768]"),
         size_key(kLayers, "2", 1, 100, "The number of cross layers."),
         flag_key(

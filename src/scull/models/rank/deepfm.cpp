@@ -1,19 +1,11 @@
-#include <cmath>
-
 #include "scull/graph/ops/elementwise.h"
 #include "scull/models/rank/ranker.h"
 
 namespace scull::rank::deepfm_model {
 namespace {
 
-Style18 style_18() {
-  Style18 style{.has_activation_key = true, .hidden = kDense18, .dense = kDense18};
-  style.hidden.gain /= std::sqrt(10);
-  return style;
-}
-
 void build(const Settings& settings, Model& model) {
-  Ranker ranker(settings, model, {.padding_id = 0}, style_18());
+  Ranker ranker(settings, model, {.padding_id = 0}, deep_style_18());
   const Fields fields = ranker.fields();
   const Value pairs = nn::factorization_machine(fields.vectors, ranker.outputs());
   const std::vector<int64_t>& widths = settings.integers(kHiddenSizes);

@@ -65,10 +65,9 @@ void build(const Settings& settings, Model& model) {
   }
   network.finish(interests);
   if (!auxiliary) return;
-  if (model.schema.find_field(kWeightField))
-    auxiliary = auxiliary * field_input(model, kWeightField);
   Graph& graph = model.graph;
-  graph.set_output("objective", Value(graph, graph.output("objective")) + auxiliary);
+  graph.set_output("objective",
+                   graph.output_value("objective") + with_row_weights(model, auxiliary));
 }
 
 const Registration<ModelDefinition> kModel{{
@@ -88,11 +87,8 @@ const Registration<ModelDefinition> kModel{{
         size_key(kLayers, "", 1, 8,
                  "The layers of the first GRU. If not given: 1 with `data.features`, and otherwise "
                  "2."),
-        {.name = kAuxiliaryWeight,
-         .type = Key::Type::kReal,
-         .fallback = "1",
-         .most = 1000,
-         .help = "The factor of the loss that has each state predict the next item."},
+        real_key(kAuxiliaryWeight, "1", 0, 1000,
+                 "The factor of the loss that has each state predict the next item."),
     }),
     .build = build,
     .form_18 = {.paddlerec = "The attention and the second GRU read the first one's states. Fixed: "

@@ -78,14 +78,6 @@ void build(const Settings& settings, Model& model) {
                         ranker.outputs(), style));
 }
 
-Key dropout_named(std::string_view name, std::string_view fallback, std::string_view help) {
-  Key key = dropout_key();
-  key.name = name;
-  key.fallback = fallback;
-  key.help = help;
-  return key;
-}
-
 const Registration<ModelDefinition> kModel{{
     .name = "fibinet",
     .summary =
@@ -97,16 +89,13 @@ const Registration<ModelDefinition> kModel{{
                  "exact cross-entropy. Kept: no linear term, and a table that learns at five times "
                  "the rate. PaddleRec's weights do not import.",
     .keys = network_keys_with({
-        {.name = kBilinearType,
-         .type = Key::Type::kChoice,
-         .fallback = "all",
-         .choices = "all each interaction",
-         .help = "Whether the bilinear products have one matrix, one for each field, or one for "
-                 "each pair."},
+        choice_key(kBilinearType, "all", "all each interaction",
+                   "Whether the bilinear products have one matrix, one for each field, or one for "
+                   "each pair."),
         size_key(kReduction, "3", 1, 2000, "The fields for each hidden unit of the excitation."),
         hidden_sizes_key("[400, 400, 400]"),
-        dropout_named(kDropoutRate, "0.5", dropout_key().help),
-        dropout_named(kDropout, "", "If given, it takes the place of `dropout_rate`."),
+        share_key(kDropoutRate, "0.5", dropout_key().help),
+        share_key(kDropout, "", "If given, it takes the place of `dropout_rate`."),
     }),
     .build = build,
     .form_18 = {.auc_batches = 20},

@@ -96,8 +96,7 @@ const Registration<ModelDefinition> kModel{{
     .summary = "FinalMLP (Mao et al., 2023): two ReLU networks, each behind a gate that scales its "
                "inputs, joined by a bilinear form with several heads.",
     .paddlerec = "PaddleRec does not have it, so no weights import. Without `data.features` it "
-                 "reads Criteo's slots, as "
-                 "`dnn` does.",
+                 "reads Criteo's slots, as `dnn` does.",
     .keys = network_keys_with({
         layer_sizes_key(kHiddenSizes, "[400]", "The widths of the first network's layers."),
         layer_sizes_key(kSecondSizes, "[100]", "The same, for the second."),

@@ -5,7 +5,6 @@
 #include "scull/nn/layers.h"
 
 namespace scull::rank {
-namespace {
 
 std::vector<Key> merged(std::vector<Key> keys, const std::vector<Key>& own) {
   for (const Key& key : own) {
@@ -18,8 +17,6 @@ std::vector<Key> merged(std::vector<Key> keys, const std::vector<Key>& own) {
   return keys;
 }
 
-}  // namespace
-
 Key size_key(std::string_view name, std::string_view fallback, double least, double most,
              std::string_view help) {
   return {.name = name,
@@ -27,6 +24,26 @@ Key size_key(std::string_view name, std::string_view fallback, double least, dou
           .fallback = fallback,
           .least = least,
           .most = most,
+          .help = help};
+}
+
+Key real_key(std::string_view name, std::string_view fallback, double least, double most,
+             std::string_view help) {
+  Key key = size_key(name, fallback, least, most, help);
+  key.type = Key::Type::kReal;
+  return key;
+}
+
+Key share_key(std::string_view name, std::string_view fallback, std::string_view help) {
+  return real_key(name, fallback, 0, 0.99, help);
+}
+
+Key choice_key(std::string_view name, std::string_view fallback, std::string_view choices,
+               std::string_view help) {
+  return {.name = name,
+          .type = Key::Type::kChoice,
+          .fallback = fallback,
+          .choices = choices,
           .help = help};
 }
 
@@ -45,31 +62,23 @@ Key hidden_sizes_key(std::string_view fallback) {
 }
 
 Key table_deviation_key() {
-  return {.name = kTableDeviation,
-          .type = Key::Type::kReal,
-          .most = 100,
-          .help =
-              "Tables start normal with this deviation. If not given: 0.01 with `data.features`, "
-              "and otherwise as in PaddleRec."};
+  return real_key(
+      kTableDeviation, "", 0, 100,
+      "Tables start normal with this deviation. If not given: 0.01 with `data.features`, "
+      "and otherwise as in PaddleRec.");
 }
 
 Key loss_epsilon_key() {
-  return {.name = kLossEpsilon,
-          .type = Key::Type::kReal,
-          .fallback = "0.0001",
-          .most = 1,
-          .help =
-              "Training descends `-ln(p + epsilon)`, as PaddleRec does, so that a row with huge "
-              "numbers cannot drown the rest. 0 gives the exact cross-entropy, as does "
-              "`data.features`."};
+  return real_key(
+      kLossEpsilon, "0.0001", 0, 1,
+      "Training descends `-ln(p + epsilon)`, as PaddleRec does, so that a row with huge "
+      "numbers cannot drown the rest. 0 gives the exact cross-entropy, as does "
+      "`data.features`.");
 }
 
 Key dropout_key() {
-  return {.name = kDropout,
-          .type = Key::Type::kReal,
-          .fallback = "0",
-          .most = 0.99,
-          .help = "The share of each hidden layer's units that a training row drops."};
+  return share_key(kDropout, "0",
+                   "The share of each hidden layer's units that a training row drops.");
 }
 
 std::vector<Key> keys_with(const std::vector<Key>& own) {
@@ -113,12 +122,8 @@ Key linear_l1_key() {
           .help = "The L1 penalty on the table of the linear term."};
 }
 
-Key activation_key() {
-  return {.name = kActivation,
-          .type = Key::Type::kChoice,
-          .fallback = "none",
-          .choices = nn::kActivationNames,
-          .help = "The hidden layers' activation."};
+Key activation_key(std::string_view fallback) {
+  return choice_key(kActivation, fallback, nn::kActivationNames, "The hidden layers' activation.");
 }
 
 Key exact_loss_key() {

@@ -6,7 +6,7 @@
 
 #include "scull/config/key.h"
 
-/// The keys that ranking models share.
+/// How models declare their keys, and the keys that several of them share.
 namespace scull::rank {
 
 inline constexpr std::string_view kSlots = "hyper_parameters.sparse_inputs_slots";
@@ -24,6 +24,12 @@ inline constexpr std::string_view kActivation = "hyper_parameters.act";
 
 Key size_key(std::string_view name, std::string_view fallback, double least, double most,
              std::string_view help);
+Key real_key(std::string_view name, std::string_view fallback, double least, double most,
+             std::string_view help);
+/// A real from 0 to 0.99, such as a rate of dropout.
+Key share_key(std::string_view name, std::string_view fallback, std::string_view help);
+Key choice_key(std::string_view name, std::string_view fallback, std::string_view choices,
+               std::string_view help);
 Key flag_key(std::string_view name, std::string_view fallback, std::string_view help);
 /// A key for the widths of a network's layers.
 Key layer_sizes_key(std::string_view name, std::string_view fallback, std::string_view help);
@@ -34,7 +40,9 @@ Key table_deviation_key();
 /// start with logits in the millions, and the exact cross-entropy would let them drown all others.
 Key loss_epsilon_key();
 
-/// The keys that size Criteo's slots and the tables, and then `own`, which replace their namesakes.
+/// `keys`, and then `own`, which replace their namesakes.
+std::vector<Key> merged(std::vector<Key> keys, const std::vector<Key>& own);
+/// The keys that size Criteo's slots and the tables, merged with `own`.
 std::vector<Key> keys_with(const std::vector<Key>& own);
 /// The same, with `kDropout` and `kBatchNorm`.
 std::vector<Key> network_keys_with(const std::vector<Key>& own);
@@ -48,7 +56,7 @@ std::vector<Key> keys_without(std::initializer_list<std::string_view> names,
 /// The keys of `IndexInputs`, in place of those of Criteo's slots, and then `own`.
 std::vector<Key> index_keys_with(const std::vector<Key>& own);
 Key linear_l1_key();
-Key activation_key();
+Key activation_key(std::string_view fallback = "none");
 /// `kLossEpsilon` at 0: no weight starts at 1, and no number is huge.
 Key exact_loss_key();
 

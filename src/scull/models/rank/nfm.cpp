@@ -1,10 +1,5 @@
-#include <cmath>
-
-#include "scull/base/hash.h"
-#include "scull/graph/ops/dropout.h"
 #include "scull/graph/ops/elementwise.h"
 #include "scull/graph/ops/layout.h"
-#include "scull/graph/ops/reduce.h"
 #include "scull/models/rank/ranker.h"
 
 namespace scull::rank::nfm_model {
@@ -15,27 +10,11 @@ constexpr std::string_view kBatchNorm18 = "hyper_parameters.use_batchnorm";
 constexpr std::string_view kDrops18 = "hyper_parameters.use_dropout";
 constexpr std::string_view kDropout18 = "hyper_parameters.dropout_prob";
 
-Style18 style_18() {
-  Style18 style{.has_activation_key = true, .hidden = kDense18, .dense = kDense18};
-  style.hidden.gain /= std::sqrt(10);
-  return style;
-}
-
-/// The sum of the element-wise products of all pairs of fields: [batch, width].
-Value bi_interaction(Value fields) {
-  const Value total = ops::sum(fields, 1);
-  const Value all_pairs = total * total;
-  return ops::flatten_rows(0.5 * (all_pairs - ops::sum(fields * fields, 1)));
-}
-
 Value hidden_part(const Settings& settings, const Ranker& ranker, Value x) {
   nn::HiddenStyle style = ranker.hidden_style();
   const bool normalizes = settings.flag(ranker.is_18() ? kBatchNorm18 : kBatchNorm);
   if (ranker.is_18()) style.dropout = settings.flag(kDrops18) ? settings.real(kDropout18) : 0;
-  const auto drop = [&](const std::string& name, Value y) {
-    return style.dropout == 0 ? y : ops::dropout(y, style.dropout, xxh32(name));
-  };
-  x = drop("pairs", normalizes ? nn::batch_norm("pairs.norm", x) : x);
+  x = nn::dropout("pairs", normalizes ? nn::batch_norm("pairs.norm", x) : x, style.dropout);
   const std::vector<int64_t>& widths = settings.integers(kHiddenSizes);
   if (!ranker.is_18()) return nn::hidden_layers("mlp", x, widths, style);
   // The 1.8 form activates both before and after its batch norm.
@@ -43,39 +22,34 @@ Value hidden_part(const Settings& settings, const Ranker& ranker, Value x) {
     const std::string name = fmt::format("mlp.{}", layer);
     x = nn::activate(nn::dense(name, x, widths[layer], style.dense), style.activation);
     if (normalizes) x = nn::activate(nn::batch_norm(name + ".norm", x), style.activation);
-    x = drop(name, x);
+    x = nn::dropout(name, x, style.dropout);
   }
   return x;
 }
 
 void descend_squared_error(Model& model) {
   Graph& graph = model.graph;
-  const Value score(graph, graph.output("score"));
-  const Value error = score - field_input(model, model.schema.fields[kLabelField].name);
+  const Value score = graph.output_value("score");
+  const Value error = score - label_input(model);
   graph.set_output("objective", error * error);
   model.sums_loss = false;
 }
 
 void build(const Settings& settings, Model& model) {
-  Ranker ranker(settings, model, {}, style_18());
+  Ranker ranker(settings, model, {}, deep_style_18());
   const Fields fields = ranker.fields();
-  const Value hidden = hidden_part(settings, ranker, bi_interaction(fields.vectors));
+  const Value hidden =
+      hidden_part(settings, ranker, ops::flatten_rows(nn::bi_interaction(fields.vectors)));
   ranker.finish(fields.first_order +
                 nn::dense("output", hidden, ranker.outputs(), ranker.dense_style()));
   if (ranker.is_18() && settings.text(kLossType) != "log_loss") descend_squared_error(model);
 }
 
 std::vector<Key> keys_18() {
-  Key dropout = dropout_key();
-  dropout.name = kDropout18;
-  dropout.fallback = "0.9";
-  const Key loss{.name = kLossType,
-                 .type = Key::Type::kChoice,
-                 .fallback = "log_loss",
-                 .choices = "log_loss square_loss squqre_loss",
-                 .help =
-                     "With either spelling of `square_loss`, training descends the mean squared "
-                     "error of the score."};
+  const Key dropout = share_key(kDropout18, "0.9", dropout_key().help);
+  const Key loss = choice_key(kLossType, "log_loss", "log_loss square_loss squqre_loss",
+                              "With either spelling of `square_loss`, training descends the mean "
+                              "squared error of the score.");
   return keys_without(
       {kDropout, kBatchNorm},
       index_keys_with(

@@ -10,12 +10,12 @@ namespace {
 
 constexpr std::string_view kProductSize = "hyper_parameters.deep_input_size";
 constexpr std::string_view kIsInner = "hyper_parameters.use_inner_product";
-constexpr nn::DenseStyle kProductStyle{.draw = nn::Draw::kXavierUniform};
 
 /// Each unit is the squared length of a weighted sum of the fields, and so a weighted sum of all
 /// their inner products.
 Value inner_products(Value fields, int64_t units) {
-  const Value sums = nn::project("product.inner", ops::by_coordinate(fields), units, kProductStyle);
+  const Value sums =
+      nn::project("product.inner", ops::by_coordinate(fields), units, nn::kXavierUniform);
   return ops::flatten_rows(
       ops::sum(ops::reshape(sums * sums, {batch_dim(), fields.size(2), units}), 1));
 }
@@ -24,7 +24,7 @@ Value inner_products(Value fields, int64_t units) {
 Value outer_products(Value fields, int64_t units) {
   const Value total = ops::sum(fields, 1);
   const Value outer = ops::batched_matmul(total, total, {.a = true});
-  return nn::project("product.outer", ops::flatten_rows(outer), units, kProductStyle);
+  return nn::project("product.outer", ops::flatten_rows(outer), units, nn::kXavierUniform);
 }
 
 void build(const Settings& settings, Model& model) {
@@ -33,18 +33,12 @@ void build(const Settings& settings, Model& model) {
   const Fields fields = ranker.fields();
   const int64_t units = settings.integer(kProductSize);
   const Value linear =
-      nn::project("product.linear", ops::flatten_rows(fields.vectors), units, kProductStyle);
+      nn::project("product.linear", ops::flatten_rows(fields.vectors), units, nn::kXavierUniform);
   const Value products =
       (settings.flag(kIsInner) ? inner_products : outer_products)(fields.vectors, units);
   const Value deep = nn::mlp("mlp", ops::relu(linear + products), settings.integers(kHiddenSizes),
                              ranker.outputs(), ranker.hidden_style());
   ranker.finish(fields.first_order + deep);
-}
-
-Key relu_key() {
-  Key key = activation_key();
-  key.fallback = "relu";
-  return key;
 }
 
 const Registration<ModelDefinition> kModel{{
@@ -65,7 +59,7 @@ const Registration<ModelDefinition> kModel{{
                     "cross-entropy. Kept: the linear term is added, the product layer has no bias, "
                     "the loss is summed over the batch, index 0 reads as zeros, and `reg` is an L1 "
                     "penalty on the linear term's table. PaddleRec's weights do not import.",
-                .keys = index_keys_with({relu_key(), linear_l1_key()})},
+                .keys = index_keys_with({activation_key("relu"), linear_l1_key()})},
 }};
 
 }  // namespace

@@ -10,6 +10,12 @@
 
 namespace scull::rank {
 
+Style18 deep_style_18() {
+  Style18 style{.has_activation_key = true, .hidden = kDense18, .dense = kDense18};
+  style.hidden.gain /= std::sqrt(10);
+  return style;
+}
+
 Ranker::Ranker(const Settings& settings, Model& model, const CriteoStyle& style,
                const Style18& style_18)
     : settings_(settings), model_(model), style_(style), style_18_(style_18) {
@@ -103,10 +109,9 @@ void Ranker::finish(Value result, double criteo_epsilon) {
 
 void finish(const Settings& settings, Model& model, Value result, double criteo_epsilon) {
   const Schema& schema = model.schema;
-  const Value label = field_input(model, schema.fields[kLabelField].name);
+  const Value label = label_input(model);
   if (schema.features || schema.slot_label) {
-    nn::head(schema.label(), result, label,
-             schema.find_field(kWeightField) ? field_input(model, kWeightField) : Value());
+    nn::head(schema.label(), result, label, weight_input(model));
   } else {
     nn::binary_head(result, label, criteo_epsilon);
   }

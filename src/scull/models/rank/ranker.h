@@ -39,6 +39,9 @@ struct Style18 {
 inline const nn::DenseStyle kDense18{
     .gain = 0.1, .draw = nn::Draw::kTruncatedUnit, .bias = Initializer::truncated_normal(0.1)};
 
+/// That of DeepFM and NFM, whose hidden layers start smaller than the others.
+Style18 deep_style_18();
+
 /// Each id and each number as a field with a vector. A number scales a learnt vector.
 struct Fields {
   /// [batch, fields, vectors per field * width].

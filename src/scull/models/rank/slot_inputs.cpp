@@ -51,9 +51,7 @@ ListInputs declare_lists(Model& model, const DeclaredSlots& slots, std::vector<W
     schema.slots.push_back({.name = slots.sparse[field], .field = field, .is_list = true});
     table.kind = Weight::Kind::kTable;
     table.padding_id = kNoId;
-    if (std::ranges::count(model.graph.weights(), table.name, &Weight::name) == 0) {
-      model.graph.declare(table);
-    }
+    if (!model.graph.has_weight(table.name)) model.graph.declare(table);
     const Value rows = ops::lookup(table.name, field_input(model, schema.fields[field].name));
     sums.push_back(ops::flatten_rows(ops::sum(rows, 1)));
   }

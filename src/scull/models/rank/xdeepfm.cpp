@@ -54,12 +54,10 @@ const Registration<ModelDefinition> kModel{{
     .keys = network_keys_with({
         layer_sizes_key(kCinSizes, "[128, 32]", "The number of maps in each CIN layer."),
         layer_sizes_key(kDeepSizes, "[512, 256, 128]", "The widths of the hidden layers."),
-        {.name = kCinActivation,
-         .type = Key::Type::kChoice,
-         .fallback = "identity",
-         .choices = "identity relu",
-         .help = "Applied to each CIN layer. With `relu` the layers cannot be folded, and training "
-                 "is about ten times slower."},
+        choice_key(
+            kCinActivation, "identity", "identity relu",
+            "Applied to each CIN layer. With `relu` the layers cannot be folded, and training "
+            "is about ten times slower."),
         loss_epsilon_key(),
         {.name = kClipNorm,
          .type = Key::Type::kReal,

@@ -65,7 +65,7 @@ void build(const Settings& settings, Model& model) {
 }
 
 Key rate_key(std::string_view name, std::string_view help) {
-  return real_key(name, "1", 0.001, 1000, help);
+  return rank::real_key(name, "1", 0.001, 1000, help);
 }
 
 const Registration<ModelDefinition> kModel{{
@@ -84,14 +84,15 @@ const Registration<ModelDefinition> kModel{{
                         "Without features: a history keeps this many of its last items."),
          rank::size_key(kWidth, "100", 1, 4096, "The width of an item's vector and of the state."),
          rank::size_key(kCutoff, "20", 1, 1e9, "The default of `runner.top_k`."),
-         real_key(kLeast, "-0.04", -100, 0, "Weights start uniform between this and the next."),
-         real_key(kMost, "0.04", 0, 100, "The negative of `init_low_bound`."),
+         rank::real_key(kLeast, "-0.04", -100, 0,
+                        "Weights start uniform between this and the next."),
+         rank::real_key(kMost, "0.04", 0, 100, "The negative of `init_low_bound`."),
          rate_key(kTableRate, "Multiplies the learning rate of the history's vectors."),
          rate_key(kGruRate, "The same, for the GRU's weights."),
          rate_key(kOutputRate, "The same, for the vectors that items are scored with."),
          rank::flag_key(kTied, "false", "Score items with the history's vectors instead."),
-         real_key(rank::kDropout, "0", 0, 0.99,
-                  "The share of the GRU's inputs and outputs that training drops.")}),
+         rank::share_key(rank::kDropout, "0",
+                         "The share of the GRU's inputs and outputs that training drops.")}),
     .build = build,
 }};
 

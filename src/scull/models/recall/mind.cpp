@@ -75,8 +75,7 @@ void build(const Settings& settings, Model& model) {
     --items.size;
   }
   const int64_t width = retriever.width();
-  const Initializer start =
-      Initializer::uniform(std::sqrt(6.0 / static_cast<double>(items.first + items.size + width)));
+  const Initializer start = nn::kXavierUniform.initializer(items.first + items.size, width);
   const Value history = retriever.history(start);
   const Value map =
       ops::parameter(model.graph, {.name = "routing.weight",
@@ -88,7 +87,7 @@ void build(const Settings& settings, Model& model) {
   const int64_t count = capsules.size(1);
   const Value lines =
       nn::dense("interests", ops::reshape(capsules, {batch_dim(count), capsules.size(2)}), width,
-                {.draw = nn::Draw::kXavierUniform});
+                nn::kXavierUniform);
   Value interests = ops::reshape(lines, {batch_dim(), count, width});
   if (const Value profile = retriever.context()) interests = interests + ops::unsqueeze(profile, 1);
   interests = ops::relu(interests);
@@ -118,10 +117,10 @@ const Registration<ModelDefinition> kModel{{
          rank::size_key(kInterests, "4", 1, 64, "The number of interests."),
          rank::size_key(kAnswers, "256", 2, 4096, "The most `eval_item`s that a line may have."),
          rank::size_key(kRounds, "3", 1, 16, "The rounds of routing."),
-         real_key(kDeviation, "1", 0, 100,
-                  "The routing's weight and logits start normal with this."),
-         real_key(kPower, "1", 1, 16,
-                  "Attention raises an interest's product with the item to this.")}),
+         rank::real_key(kDeviation, "1", 0, 100,
+                        "The routing's weight and logits start normal with this."),
+         rank::real_key(kPower, "1", 1, 16,
+                        "Attention raises an interest's product with the item to this.")}),
     .build = build,
 }};
 

@@ -84,7 +84,7 @@ class Network {
 
   Value dense(const std::string& name, Value x, int64_t outputs, Initializer start,
               Penalty penalty = {}) {
-    if (std::ranges::count(graph_.weights(), name + ".weight", &Weight::name) == 0) {
+    if (!graph_.has_weight(name + ".weight")) {
       graph_.declare(
           {name + ".weight", Weight::Kind::kDense, {x.size(1), outputs}, start, penalty});
       nn::bias(graph_, name + ".bias", outputs);
@@ -179,15 +179,14 @@ void build(const Settings& settings, Model& model) {
   items.cutoffs = {10};
   const Pair pair =
       (model.schema.features ? read_features : read_slots)(settings, model, network, items);
-  const Value label = field_input(model, model.schema.fields[kLabelField].name);
-  const Value weight =
-      model.schema.find_field(kWeightField) ? field_input(model, kWeightField) : Value();
+  const Value label = label_input(model);
+  const Value weight = weight_input(model);
   nn::head(model.schema.label(), network.logit(pair.user, pair.item), label, weight);
   if (const int64_t count = settings.integer(kCount); count > 0) {
     items.draw = read_distribution(settings);
     const Value extra = loss_of_negatives(network, pair, count, items) * label;
-    const Value own(model.graph, model.graph.output("objective"));
-    model.graph.set_output("objective", own + (weight ? extra * weight : extra));
+    const Value own = model.graph.output_value("objective");
+    model.graph.set_output("objective", own + with_row_weights(model, extra));
   }
   model.catalogue = std::make_shared<const Catalogue>(std::move(items));
 }
@@ -205,11 +204,8 @@ const Registration<ModelDefinition> kModel{{
              rank::size_key(kFactors, "8", 1, 4096, "The number of factors."),
              rank::layer_sizes_key(kLayers, "[64, 32, 16, 8]",
                                    "The width of the two vectors together, and then the layers'."),
-             {.name = kMode,
-              .type = Key::Type::kChoice,
-              .fallback = "NCF_NeuMF",
-              .choices = "ncf_neumf ncf_gmf ncf_mlp",
-              .help = "Both branches, the factors alone, or the network alone."},
+             rank::choice_key(kMode, "NCF_NeuMF", "ncf_neumf ncf_gmf ncf_mlp",
+                              "Both branches, the factors alone, or the network alone."),
              {.name = kItemFeatures,
               .type = Key::Type::kTexts,
               .fallback = "[item]",

@@ -53,11 +53,8 @@ Key item_feature_key(std::string_view fallback) {
 }
 
 Key distribution_key(std::string_view fallback) {
-  return {.name = kDistribution,
-          .type = Key::Type::kChoice,
-          .fallback = fallback,
-          .choices = "uniform popularity log_uniform",
-          .help = "How [negatives](recall.md#negative-sampling) are drawn."};
+  return rank::choice_key(kDistribution, fallback, "uniform popularity log_uniform",
+                          "How [negatives](recall.md#negative-sampling) are drawn.");
 }
 
 std::vector<Key> softmax_keys_with(std::string_view negatives, std::string_view distribution,
@@ -69,11 +66,6 @@ std::vector<Key> softmax_keys_with(std::string_view negatives, std::string_view 
       "The negatives that the rows of a batch share. 0 is a softmax over all items."));
   keys.push_back(distribution_key(distribution));
   return keys;
-}
-
-Key real_key(std::string_view name, std::string_view fallback, double least, double most,
-             std::string_view help) {
-  return {name, Key::Type::kReal, Key::Role::kShapesWeights, fallback, least, most, "", help};
 }
 
 Catalogue::Draw read_distribution(const Settings& settings) {
@@ -132,7 +124,7 @@ Value Retriever::look_up(const std::string& role, const std::string& field, int6
     return rows;
   }
   const std::string name = "items." + role;
-  if (std::ranges::count(weights, name, &Weight::name) == 0) {
+  if (!model_.graph.has_weight(name)) {
     Weight table{.name = name, .kind = Weight::Kind::kTable, .initializer = initializer};
     table.shape = {catalogue_.first + catalogue_.size, width};
     if (!catalogue_.history_field.empty()) table.padding_id = kNoId;
@@ -173,7 +165,7 @@ Value Retriever::history(Initializer initializer) {
 Value Retriever::mask() {
   if (!features_) return field_input(model_, mask_field(catalogue_.history_field));
   const Value factors = field_input(model_, feature_of(catalogue_.history_field)->factors_field());
-  return ops::keep_where_positive(0.0 * factors + 1.0, factors);
+  return ops::is_positive(factors);
 }
 
 Value Retriever::other_features() {
@@ -289,18 +281,15 @@ void Retriever::set_outputs(Value users, Value losses) {
     graph.set_output("score", ops::sum(user * ops::flatten_rows(item), 1));
   } else {
     const Value of_interests = ops::sum(user * item, 2);
-    graph.set_output("score",
-                     ops::max_over_time(of_interests, 0.0 * ops::flatten_rows(of_interests) + 1.0));
+    graph.set_output(
+        "score", ops::max_over_time(of_interests, ops::ones_like(ops::flatten_rows(of_interests))));
   }
 
   Value loss = losses * target_reals(drawn::kTargetShares);
   if (catalogue_.trains_every_position) loss = ops::sum_of_tokens(loss, mask());
-  Value objective = loss * drawn_input(drawn::kRowWeights, loss.shape());
-  if (model_.schema.find_field(kWeightField)) {
-    objective = objective * field_input(model_, kWeightField);
-  }
+  const Value objective = loss * drawn_input(drawn::kRowWeights, loss.shape());
   graph.set_output("loss", loss);
-  graph.set_output("objective", objective);
+  graph.set_output("objective", with_row_weights(model_, objective));
   model_.catalogue = std::make_shared<const Catalogue>(catalogue_);
 }
 

@@ -20,8 +20,6 @@ Key distribution_key(std::string_view fallback);
 /// The keys of `Retriever::finish_with_softmax`, with these defaults, and then `own`.
 std::vector<Key> softmax_keys_with(std::string_view negatives, std::string_view distribution,
                                    const std::vector<Key>& own);
-Key real_key(std::string_view name, std::string_view fallback, double least, double most,
-             std::string_view help);
 
 /// What the key `kDistribution` says.
 Catalogue::Draw read_distribution(const Settings& settings);

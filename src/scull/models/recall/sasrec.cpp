@@ -68,10 +68,10 @@ const Registration<ModelDefinition> kModel{{
                         "That of the feed-forward networks' hidden layer. 0 is the same."),
          rank::size_key(kLayers, "2", 1, 64, "The number of layers."),
          rank::size_key(kHeads, "1", 1, 64, "The heads of attention, which share the width."),
-         real_key(rank::kTableDeviation, "0.02", 0, 100,
-                  "The vectors of items and positions start normal with this deviation."),
-         real_key(rank::kDropout, "0.2", 0, 0.99,
-                  "The share that training drops of the inputs, and within each layer.")}),
+         rank::real_key(rank::kTableDeviation, "0.02", 0, 100,
+                        "The vectors of items and positions start normal with this deviation."),
+         rank::share_key(rank::kDropout, "0.2",
+                         "The share that training drops of the inputs, and within each layer.")}),
     .build = build,
 }};
 

@@ -52,7 +52,7 @@ const Registration<ModelDefinition> kModel{{
          rank::size_key(rank::kWidth, "32", 1, 4096,
                         "With features: the width of an id's vector, where it has no `dim`."),
          rank::layer_sizes_key(kLayers, "[128, 64, 32]", "The widths of the layers."),
-         real_key(rank::kDropout, "0", 0, 0.99, "The share of each layer that training drops.")}),
+         rank::share_key(rank::kDropout, "0", "The share of each layer that training drops.")}),
     .build = build,
 }};
 

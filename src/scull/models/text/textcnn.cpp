@@ -58,7 +58,7 @@ Value of_features(const Settings& settings, Model& model) {
   std::vector<Value> parts;
   std::vector<Feature> others;
   for (const Feature& feature : model.schema.feature_set().features) {
-    if (!rank::is_plain_sequence(feature)) {
+    if (!is_plain_sequence(feature)) {
       others.push_back(feature);
       continue;
     }
@@ -125,11 +125,8 @@ const Registration<ModelDefinition> kModel{{
              size_key(kWindows[1], "2", 1, 64, "The same for the second."),
              size_key(kWindows[2], "3", 1, 64, "The same for the third."),
              size_key(kChannels, "128", 1, 4096, "The filters of each convolution."),
-             {.name = rank::kDropout,
-              .type = Key::Type::kReal,
-              .fallback = "0",
-              .most = 0.99,
-              .help = "The share of the peaks that a training row drops."},
+             rank::share_key(rank::kDropout, "0",
+                             "The share of the peaks that a training row drops."),
              size_key(kHiddenWidth, "96", 0, 1e5, "The width of the hidden layer; 0 for none.")},
     .build = build,
     .form_18 = {.paddlerec = "Kept: a window for each word of the text's true length, no padding "

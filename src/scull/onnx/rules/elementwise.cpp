@@ -10,10 +10,7 @@ namespace {
 
 /// The operator of ONNX that does the same to the same inputs.
 Term same_as(const std::string& op, Translator& onnx, Value node) {
-  std::vector<Term> inputs;
-  inputs.reserve(node.node().inputs.size());
-  for (const NodeId input : node.node().inputs) inputs.push_back(onnx({node.graph(), input}));
-  return onnx.op(op, std::move(inputs));
+  return onnx.op(op, onnx.operands(node));
 }
 
 Term with_number(const std::string& op, std::string_view attribute, Translator& onnx, Value node) {

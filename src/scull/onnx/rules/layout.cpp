@@ -63,10 +63,7 @@ Term swap_axes(Translator& onnx, Value node) {
 }
 
 Term concat(Translator& onnx, Value node) {
-  std::vector<Term> parts;
-  parts.reserve(node.node().inputs.size());
-  for (const NodeId input : node.node().inputs) parts.push_back(onnx({node.graph(), input}));
-  return onnx.concat(std::move(parts), axis_of(node));
+  return onnx.concat(onnx.operands(node), axis_of(node));
 }
 
 Term slice(Translator& onnx, Value node) {
