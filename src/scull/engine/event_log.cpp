@@ -7,7 +7,6 @@
 #include <cmath>
 #include <cstring>
 
-#include "scull/base/error.h"
 #include "scull/base/log.h"
 #include "scull/checkpoint/run_outputs.h"
 
@@ -16,14 +15,14 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-// Protocol buffer keys, of the messages Event, Summary and Summary.Value.
-constexpr char key(int field, int wire_type) { return static_cast<char>(field << 3 | wire_type); }
-constexpr char kWallTime = key(1, 1);
-constexpr char kStep = key(2, 0);
-constexpr char kSummary = key(5, 2);
-constexpr char kValue = key(1, 2);
-constexpr char kTag = key(1, 2);
-constexpr char kSimpleValue = key(2, 5);
+// Fields of the messages Event, Summary and Summary.Value.
+constexpr uint32_t kEventWallTime = 1;
+constexpr uint32_t kEventStep = 2;
+constexpr uint32_t kEventSummary = 5;
+constexpr uint32_t kSummaryValue = 1;
+constexpr uint32_t kValueTag = 1;
+constexpr uint32_t kValueSimple = 2;
+
 /// The first event after its time: `file_version`, and `source_metadata` with the writer's name.
 constexpr std::string_view kFirstEvent =
     "\x1a\x0d"
@@ -46,11 +45,6 @@ T read_bytes(std::string_view bytes, size_t offset) {
   T value{};
   std::memcpy(&value, &bytes[offset], sizeof value);
   return value;
-}
-
-void append_varint(std::string& out, uint64_t value) {
-  for (; value >= 0x80; value >>= 7) out += static_cast<char>(value | 0x80);
-  out += static_cast<char>(value);
 }
 
 uint32_t masked_crc32c(std::string_view bytes) {
@@ -97,10 +91,8 @@ EventLog::EventLog(FileSystem& file_system, const std::string& folder, const His
     old_times_ = times_of(old);
   }
   file_ = file_system.create(path);
-  event_ = kWallTime;
-  append_bytes(event_, next_time());
-  event_ += kFirstEvent;
-  add_record(event_);
+  event_.real(kEventWallTime, next_time()).message += kFirstEvent;
+  add_record(event_.message);
   catch_up(history);
 }
 
@@ -120,18 +112,10 @@ void EventLog::add_record(std::string_view event) {
 
 void EventLog::add_scalar(std::string_view tag, int64_t step, double value) {
   if (std::isnan(value)) return;
-  const size_t value_bytes = 2 + tag.size() + 1 + sizeof(float);
-  SCULL_ASSERT(value_bytes + 2 < 0x80);  // So each length takes one byte.
-  event_ = kWallTime;
-  append_bytes(event_, next_time());
-  event_ += kStep;
-  append_varint(event_, step);
-  event_ += {kSummary, static_cast<char>(value_bytes + 2), kValue, static_cast<char>(value_bytes),
-             kTag,     static_cast<char>(tag.size())};
-  event_ += tag;
-  event_ += kSimpleValue;
-  append_bytes(event_, static_cast<float>(value));
-  add_record(event_);
+  value_.clear().bytes(kValueTag, tag).real(kValueSimple, static_cast<float>(value));
+  summary_.clear().bytes(kSummaryValue, value_.message);
+  event_.clear().real(kEventWallTime, next_time()).number(kEventStep, step);
+  add_record(event_.bytes(kEventSummary, summary_.message).message);
 }
 
 void EventLog::add_epoch(const EpochRecord& record) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "scull/base/file_system.h"
+#include "scull/base/protobuf_writer.h"
 #include "scull/checkpoint/history.h"
 
 namespace scull {
@@ -36,8 +37,11 @@ class EventLog {
   size_t records_ = 0;
   size_t points_ = 0;
   size_t epochs_ = 0;
-  std::string event_;
   std::string pending_;
+  // Kept for their memory.
+  protobuf::Writer event_;
+  protobuf::Writer summary_;
+  protobuf::Writer value_;
 };
 
 }  // namespace scull

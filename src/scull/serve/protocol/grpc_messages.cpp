@@ -2,16 +2,16 @@
 
 #include <google/protobuf/io/coded_stream.h>
 
-#include <array>
 #include <bit>
+
+#include "scull/base/protobuf_writer.h"
 
 namespace scull::serve {
 namespace {
 
 using google::protobuf::io::CodedInputStream;
-using google::protobuf::io::CodedOutputStream;
-
-enum WireType : uint8_t { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
+using protobuf::WireType;
+using enum protobuf::WireType;
 
 void require_sound(bool holds) {
   if (!holds) fail("the request is not a message of the protocol");
@@ -75,30 +75,6 @@ class FieldReader {
   std::string_view bytes_;
 };
 
-class FieldWriter {
- public:
-  FieldWriter& number(uint32_t field, int64_t value) {
-    add_varint(field << 3 | kVarint);
-    add_varint(static_cast<uint64_t>(value));
-    return *this;
-  }
-
-  FieldWriter& bytes(uint32_t field, std::string_view value) {
-    add_varint(field << 3 | kDelimited);
-    add_varint(value.size());
-    message.append(value);
-    return *this;
-  }
-
-  std::string message;
-
- private:
-  void add_varint(uint64_t value) {
-    std::array<uint8_t, 10> room{};
-    message.append(room.data(), CodedOutputStream::WriteVarint64ToArray(value, room.data()));
-  }
-};
-
 void read_contents(std::string_view message, Tensor& tensor) {
   enum : uint8_t { kBool = 1, kInt, kInt64, kUint, kUint64, kFp32, kFp64, kBytes };
   ValueTexts texts;
@@ -156,7 +132,7 @@ void read_parameter(std::string_view entry, InferRequest& request) {
 }
 
 std::string tensor_heading(const std::string& name, Datatype type, int64_t rows, int64_t width) {
-  return FieldWriter()
+  return protobuf::Writer()
       .bytes(1, name)
       .bytes(2, name_of(type))
       .number(3, rows)
@@ -198,11 +174,11 @@ ModelChoice parse_grpc_model(std::string_view message) {
           std::string(bytes_of_field(message, kModelVersion))};
 }
 
-std::string grpc_reply(bool truth) { return FieldWriter().number(1, truth ? 1 : 0).message; }
+std::string grpc_reply(bool truth) { return protobuf::Writer().number(1, truth ? 1 : 0).message; }
 
 std::string grpc_reply(const ModelMetadata& model) {
   enum : uint8_t { kName = 1, kVersions, kPlatform, kInputs, kOutputs };
-  FieldWriter reply;
+  protobuf::Writer reply;
   reply.bytes(kName, model.name).bytes(kPlatform, kServerName);
   for (const std::string& version : model.versions) reply.bytes(kVersions, version);
   for (const auto& [name, type, width] : model.inputs) {
@@ -216,13 +192,13 @@ std::string grpc_reply(const ModelMetadata& model) {
 
 std::string grpc_reply(const InferRequest& request, const InferResponse& response) {
   enum : uint8_t { kOutputs = 5, kRawOutputs };
-  const std::string digest = FieldWriter().bytes(kStringParameter, response.digest).message;
-  FieldWriter reply;
+  const std::string digest = protobuf::Writer().bytes(kStringParameter, response.digest).message;
+  protobuf::Writer reply;
   reply.bytes(kModelName, response.model.name)
       .bytes(kModelVersion, response.model.version)
       .bytes(kRequestId, request.id.value_or(""))
       .bytes(kParameters,
-             FieldWriter().bytes(kEntryKey, "digest").bytes(kEntryValue, digest).message);
+             protobuf::Writer().bytes(kEntryKey, "digest").bytes(kEntryValue, digest).message);
   for (const OutputTensor& output : response.outputs) {
     reply.bytes(kOutputs, tensor_heading(output.name, output.type, output.rows, output.width))
         .bytes(kRawOutputs, output.raw());
@@ -231,7 +207,7 @@ std::string grpc_reply(const InferRequest& request, const InferResponse& respons
 }
 
 std::string grpc_server_metadata() {
-  return FieldWriter().bytes(1, kServerName).bytes(2, SCULL_VERSION).message;
+  return protobuf::Writer().bytes(1, kServerName).bytes(2, SCULL_VERSION).message;
 }
 
 }  // namespace scull::serve
