@@ -10,6 +10,7 @@
 #include "scull/data/synthetic.h"
 #include "scull/engine/fit.h"
 #include "scull/engine/scorer.h"
+#include "scull/engine/training_rows.h"
 #include "scull/models/list_widths.h"
 #include "support/jobs.h"
 

@@ -5,7 +5,7 @@
 #include "scull/base/log.h"
 #include "scull/base/stopwatch.h"
 #include "scull/dist/sharded_store.h"
-#include "scull/engine/fit.h"
+#include "scull/engine/training_rows.h"
 
 namespace scull::dist {
 namespace {
@@ -243,8 +243,8 @@ class ClusterCrew final : public Crew {
   wire::Order pass_;
   std::vector<double> fractions_;
   bool is_exhausted_ = false;
-  std::string
-      error_;  // A worker's, in reading. It is thrown once all are at rest and can be saved.
+  // A worker's, in reading. It is thrown once all are at rest and can be saved.
+  std::string error_;
   int64_t rows_rejected_ = 0;
   std::vector<wire::Reply> servers_before_;
   Stopwatch timing_;

@@ -10,7 +10,7 @@
 #include "scull/data/matching.h"
 #include "scull/engine/crew.h"
 #include "scull/engine/evaluate.h"
-#include "scull/engine/fit.h"
+#include "scull/engine/training_rows.h"
 
 namespace scull::dist {
 namespace {

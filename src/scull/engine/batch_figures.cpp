@@ -18,7 +18,11 @@ double or_zero(double value) { return std::isnan(value) ? 0 : value; }
 
 std::string Figure::text() const { return fmt::format("[{:.6f}]", fmt::join(values, " ")); }
 
-std::vector<Figure> task_headlines(const RunningMetrics& metrics, const MetricValues& exact) {
+std::vector<Figure> headline_figures(const RunningMetrics& metrics, double headline,
+                                     const MetricValues& exact) {
+  if (metrics.tasks().empty() && metrics.headline_name() != "loss") {
+    return {{std::string(metrics.headline_name()), {or_zero(headline)}}};
+  }
   const auto is_special = [](char c) {
     return static_cast<unsigned char>(c) < ' ' ||
            std::string_view("\"\\{}").find(c) != std::string_view::npos;
@@ -61,10 +65,7 @@ double BatchFigures::recent_auc(size_t task) const {
 
 void BatchFigures::add_headlines(double value, const MetricValues& exact,
                                  std::vector<Figure>& figures) const {
-  std::vector<Figure> headlines = task_headlines(metrics_, exact);
-  if (headlines.empty() && metrics_.headline_name() != "loss") {  // The loss follows anyway.
-    headlines.push_back({std::string(metrics_.headline_name()), {or_zero(value)}});
-  }
+  std::vector<Figure> headlines = headline_figures(metrics_, value, exact);
   for (size_t task = 0; task < headlines.size(); ++task) {
     Figure& figure = headlines[task];
     for (char& letter :

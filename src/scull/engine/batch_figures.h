@@ -16,9 +16,11 @@ struct Figure {
   std::string text() const;
 };
 
-/// The headline of each of several tasks, such as `auc_income`: from `exact` if that has it. The
-/// names need no escaping in a log or in JSON.
-std::vector<Figure> task_headlines(const RunningMetrics& metrics, const MetricValues& exact = {});
+/// What a log shows before the loss: the headline, with that value, unless it is the loss. Of
+/// several tasks, each one's, such as `auc_income`: from `exact` if that has it. The names need no
+/// escaping in a log or in JSON.
+std::vector<Figure> headline_figures(const RunningMetrics& metrics, double headline,
+                                     const MetricValues& exact);
 
 /// What PaddleRec 1.8 reports of each batch, under its names.
 class BatchFigures {
@@ -31,7 +33,7 @@ class BatchFigures {
 
   std::vector<Figure> latest() const;
   /// For the end of the pass, with the final value of the metrics' headline. `exact` is as for
-  /// `task_headlines`.
+  /// `headline_figures`.
   std::vector<Figure> overall(double headline, const MetricValues& exact) const;
 
  private:

@@ -6,7 +6,8 @@
 #include "scull/base/hash.h"
 #include "scull/base/log.h"
 #include "scull/base/random.h"
-#include "scull/engine/fit.h"
+#include "scull/engine/context.h"
+#include "scull/engine/training_rows.h"
 #include "scull/graph/ops/sources.h"
 
 namespace scull {

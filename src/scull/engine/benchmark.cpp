@@ -9,6 +9,7 @@
 #include "scull/engine/evaluate.h"
 #include "scull/engine/fit.h"
 #include "scull/engine/slot_binding.h"
+#include "scull/engine/training_rows.h"
 #include "scull/graph/passes/rewrite.h"
 
 namespace scull {

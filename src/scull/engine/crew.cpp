@@ -3,8 +3,8 @@
 #include "scull/data/matching.h"
 #include "scull/engine/batch_queue.h"
 #include "scull/engine/evaluate.h"
-#include "scull/engine/fit.h"
 #include "scull/engine/share_feed.h"
+#include "scull/engine/training_rows.h"
 
 namespace scull {
 namespace {
@@ -52,7 +52,7 @@ class LocalCrew final : public Crew {
     const std::optional<BatchResult> result =
         learner_->run(indexed, at.steps + 1, batches_->overlap());
     if (!result) {
-      fail_for_step_not_finite(at.steps + 1, ShareFeed::place(last_file_, indexed.position));
+      fail_for_step_not_finite(at.steps + 1, place_in(last_file_, indexed.position));
     }
     at.position_of(share) = indexed.position;
     std::optional<double> done = indexed.fraction_done;
@@ -78,7 +78,7 @@ class LocalCrew final : public Crew {
   Manifest* state_ = nullptr;
   std::unique_ptr<ShareFeed> feed_;
   std::unique_ptr<BatchQueue> batches_;
-  DataFile last_file_;
+  DataFile last_file_;  // Kept for its memory.
 };
 
 }  // namespace

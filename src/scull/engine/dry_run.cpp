@@ -11,6 +11,7 @@
 #include "scull/engine/fit.h"
 #include "scull/engine/label_file.h"
 #include "scull/engine/slot_binding.h"
+#include "scull/engine/training_rows.h"
 #include "scull/store/table_budget.h"
 
 namespace scull {

@@ -47,6 +47,6 @@ struct DryRun {
 
 /// Reads all the data of the job and of the passes that score its model, and throws wherever they
 /// would at bad data.
-DryRun dry_run(Context& context, const TrainJob& train, const std::vector<DataPass>& tests);
+DryRun dry_run(Context& context, const TrainJob& job, const std::vector<DataPass>& tests);
 
 }  // namespace scull

@@ -131,8 +131,8 @@ Report measure(Context& context, Scorer& scorer, LoaderOptions rows, const Break
   if (labels) labels->finish();
   if (dump) dump->commit();
   if (options.logs_result) {
-    const auto headline = report.metrics.find(std::string(measurement.running().headline_name()));
-    progress.finish(headline == report.metrics.end() ? NAN : headline->second, report.metrics);
+    const std::string headline(measurement.running().headline_name());
+    progress.finish(value_in(report.metrics, headline), report.metrics);
   }
   return report;
 }

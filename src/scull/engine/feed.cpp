@@ -38,4 +38,9 @@ bool Feed::take(IndexedBatch& indexed) {
   return true;
 }
 
+std::string place_in(const DataFile& file, const DataPosition& position) {
+  if (!file.is_cut()) return fmt::format("{}:{}", file.path, position.line);
+  return fmt::format("{}, {} lines after byte {}", file.path, position.line, file.part.bytes.begin);
+}
+
 }  // namespace scull

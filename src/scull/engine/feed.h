@@ -31,4 +31,7 @@ class Feed {
   size_t next_ = 0;
 };
 
+/// `file:line` of the row before that position, for messages.
+std::string place_in(const DataFile& file, const DataPosition& position);
+
 }  // namespace scull

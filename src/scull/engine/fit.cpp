@@ -3,67 +3,23 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <nlohmann/json.hpp>
 #include <set>
 
-#include "scull/base/hash.h"
 #include "scull/base/log.h"
 #include "scull/base/text.h"
-#include "scull/checkpoint/features_json.h"
 #include "scull/data/arrow/table.h"
 #include "scull/data/encoder.h"
 #include "scull/data/first_look.h"
 #include "scull/data/images/image_source.h"
-#include "scull/data/readers/user_reader.h"
+#include "scull/data/loader.h"
 #include "scull/data/statistics.h"
 #include "scull/engine/fit_catalogue.h"
+#include "scull/engine/training_rows.h"
 
 namespace scull {
 namespace {
 
 using FeatureType = Feature::Type;
-
-LoaderOptions rows_of(const DataPass& data, const Schema& schema, std::vector<DataFile> files) {
-  return {.files = std::move(files),
-          .schema = schema,
-          .reader = data.reader.applied_to({}),
-          .batch_size = data.batch_size,
-          .max_bad_rows = data.max_bad_rows};
-}
-
-LoaderOptions training_files(FileSystem& file_system, const TrainJob& job, const Schema& schema,
-                             int64_t phase = 0, std::optional<int64_t> epoch = std::nullopt) {
-  DataPass data = job.phase(phase);
-  data.pass = epoch.value_or(data.pass);
-  LoaderOptions options = rows_of(data, schema, data.files(file_system));
-  options.is_training_data = true;
-  options.hold_out = {job.validation_data.fraction, schema.label().held_out_from};
-  return options;
-}
-
-void shuffle_files(std::vector<DataFile>& files, Random random) {
-  for (size_t left = files.size(); left > 1; --left)
-    std::swap(files[left - 1], files[random.below(left)]);
-}
-
-void use_cache(const TrainJob& job, LoaderOptions& options) {
-  if (job.cache_folder.empty()) return;
-  nlohmann::json encoding{{"reader", options.reader}};
-  if (const auto& user = options.reader.user) {
-    encoding["reader"]["trained_through"] = user->samples_key;
-    log::warn_once(fmt::format(
-        "runner.cache_dir keeps one pass of {}, so whatever that draws at random stays as it is",
-        user->name));
-  }
-  if (options.schema.features) encoding["features"] = *options.schema.features;
-  for (const Field& field : options.schema.fields) {
-    encoding["fields"].push_back({field.name, field.width, field.id_count});
-  }
-  for (const Slot& slot : options.schema.slots) encoding["slots"].push_back(slot.name);
-  const std::vector<uint8_t> bytes = nlohmann::json::to_cbor(encoding);
-  options.cache = {job.cache_folder,
-                   Checksum::of({reinterpret_cast<const char*>(bytes.data()), bytes.size()})};
-}
 
 /// Fits in up to two passes. The first finds what decides which rows are good and which are held
 /// out. The second sees only the rows that training will.
@@ -148,7 +104,7 @@ class Fitter {
       });
     }
     LoaderOptions options =
-        training_files(context_.file_system, job_, with_raw_fields(schema_of(needed)));
+        plain_training_rows(context_.file_system, job_, with_raw_fields(schema_of(needed)));
     options.batch_size = kBatchRows;
     for (const DataPass& later : job_.later_phases) {
       std::ranges::move(later.files(context_.file_system), std::back_inserter(options.files));
@@ -393,36 +349,6 @@ Model fit_model(Context& context, const TrainJob& job, const Model* earlier) {
   Model model =
       job.build_model(Fitter(context, job).fit(adopts ? &earlier->schema.feature_set() : nullptr));
   return fit_catalogue(context, job, std::move(model), earlier);
-}
-
-LoaderOptions training_rows(FileSystem& file_system, const TrainJob& job, const Model& model,
-                            int64_t epoch, int64_t phase) {
-  LoaderOptions options = training_files(file_system, job, model.schema, phase, epoch);
-  Random random = Random(job.seed).fork(epoch);
-  if (phase > 0) random = random.fork(phase);
-  options.sampling = {random.next(), model.schema.label().negative_sampling};
-  if (job.shuffles) {
-    options.sampling.shuffle_window =
-        job.shuffle_window.value_or(default_shuffle_window(model.schema));
-  }
-  // A cache holds the files in one order, and so would be written anew in each epoch.
-  if (job.phase(phase).shuffles_files) {
-    shuffle_files(options.files, random);
-  } else {
-    use_cache(job, options);
-  }
-  return options;
-}
-
-LoaderOptions validation_rows(FileSystem& file_system, const TrainJob& job, const Model& model) {
-  const std::string& path = job.validation_data.path;
-  LoaderOptions options =
-      path.empty() ? training_files(file_system, job, model.schema)
-                   : rows_of(job.data, model.schema, job.data.reader.files_at(file_system, path));
-  if (job.validation_data.slots) options.reader.slots = job.validation_data.slots;
-  options.hold_out.gives_held_out = path.empty();
-  use_cache(job, options);
-  return options;
 }
 
 }  // namespace scull

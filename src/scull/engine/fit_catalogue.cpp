@@ -5,7 +5,7 @@
 
 #include "scull/base/log.h"
 #include "scull/base/text.h"
-#include "scull/engine/fit.h"
+#include "scull/engine/training_rows.h"
 #include "scull/models/catalogue.h"
 
 namespace scull {

@@ -62,8 +62,7 @@ Report write_predictions(Context& context, const LoaderOptions& loading, const D
                          const ScoreFunction& score) {
   Feed feed(context.file_system, context.team, loading, std::move(table_groups));
   OutputFile out(context.file_system, options.out);
-  for (const std::string& column : options.keep)
-    out.write(csv_cell(column, options.verbatim) + ",");
+  out.write(leading_csv_cells(options.keep, options.verbatim));
   const Schema& schema = loading.schema;
   out.write(score_header(schema.label(), options) + "\n");
   // A bar would be drawn across scores that go to the same terminal.

@@ -11,16 +11,10 @@
 namespace scull {
 namespace {
 
-/// Each of several tasks' headlines, or else the one.
 std::string headline_text(const RunningMetrics& metrics, double headline, const MetricValues& exact,
                           std::string_view after_name, std::string_view after_value) {
-  std::vector<Figure> figures = task_headlines(metrics, exact);
-  if (figures.empty() && metrics.headline_name() != "loss") {  // The loss follows anyway.
-    figures.push_back(
-        {std::string(metrics.headline_name()), {std::isnan(headline) ? 0 : headline}});
-  }
   std::string text;
-  for (const Figure& figure : figures) {
+  for (const Figure& figure : headline_figures(metrics, headline, exact)) {
     text += fmt::format("{}{}{:.6f}{}", figure.name, after_name, figure.values[0], after_value);
   }
   return text;

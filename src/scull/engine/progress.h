@@ -56,7 +56,7 @@ class Progress {
   }
 
   /// Logs the pass's last line, with the final value of the metrics' headline. `exact` is as for
-  /// `task_headlines`.
+  /// `headline_figures`.
   void finish(double headline, const MetricValues& exact = {}) const;
 
  private:

@@ -107,10 +107,15 @@ std::vector<std::string> changed_settings(const std::map<std::string, std::strin
   return lines;
 }
 
+std::map<std::string, std::string> run_settings(const TrainJob& job) {
+  std::map<std::string, std::string> settings = job.identity;
+  settings.insert(job.supervision.identity.begin(), job.supervision.identity.end());
+  return settings;
+}
+
 Manifest identify_run(FileSystem& file_system, const TrainJob& job) {
   Manifest wanted;
-  wanted.settings = job.identity;
-  wanted.settings.insert(job.supervision.identity.begin(), job.supervision.identity.end());
+  wanted.settings = run_settings(job);
   for (int64_t phase = 0; phase < job.phase_count(); ++phase) {
     std::ranges::move(fingerprint_files(file_system, job.phase(phase).files(file_system)),
                       std::back_inserter(wanted.data));

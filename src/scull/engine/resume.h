@@ -17,6 +17,9 @@ inline constexpr const char* kStartDigest = "the digest of the model that it sta
 std::vector<std::string> changed_settings(const std::map<std::string, std::string>& saved,
                                           const std::map<std::string, std::string>& wanted);
 
+/// The keys whose values must stay the same throughout a run.
+std::map<std::string, std::string> run_settings(const TrainJob& job);
+
 /// A manifest with only what tells the job's run from others: its settings, data and criterion.
 Manifest identify_run(FileSystem& file_system, const TrainJob& job);
 

@@ -48,6 +48,12 @@ std::string csv_cell(std::string_view text, bool verbatim) {
   return quoted + '"';
 }
 
+std::string leading_csv_cells(std::span<const std::string> texts, bool verbatim) {
+  std::string line;
+  for (const std::string& text : texts) line += csv_cell(text, verbatim) + ",";
+  return line;
+}
+
 std::string npy_bytes(std::span<const float> scores, int64_t width) {
   using namespace std::string_literals;
   // The magic, version 1.0, and the length (118) that fills the header up to 128 bytes.

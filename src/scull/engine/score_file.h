@@ -16,6 +16,9 @@ namespace scull {
 /// gets an apostrophe in front; numbers stay as typed.
 std::string csv_cell(std::string_view text, bool verbatim = false);
 
+/// The start of a line: each text as a cell, with a comma after it.
+std::string leading_csv_cells(std::span<const std::string> texts, bool verbatim);
+
 /// The bytes of a NumPy `.npy` file that holds the scores in `width` columns.
 std::string npy_bytes(std::span<const float> scores, int64_t width);
 

@@ -60,7 +60,7 @@ BatchResult Scorer::score(const IndexedBatch& indexed, const std::vector<DataFil
                       (std::ssize(result.scores) / rows);
   fail("{} of the {} rows up to {} overflows the model {}. Look for huge numbers there",
        row == rows ? "one" : fmt::format("row {}", row + 1), rows,
-       describe(indexed.position, files), name_);
+       files.empty() ? "the end" : place_in(files[indexed.position.file], indexed.position), name_);
 }
 
 void check_probe(Context& context, const SavedModel& saved, const Store& store) {
@@ -114,8 +114,7 @@ LoaderOptions loader_options(FileSystem& file_system, const Manifest& manifest,
              (reader.hash != trained.hash || reader.hash_buckets != trained.hash_buckets)) {
     fail(
         "the model was trained on tokens hashed by {} into {} ids, and cannot score tokens hashed "
-        "by "
-        "{} into {}. See data.hash and data.hash_buckets",
+        "by {} into {}. See data.hash and data.hash_buckets",
         trained.hash, trained.hash_buckets, reader.hash, reader.hash_buckets);
   }
   DataPass in_format = data;
@@ -125,11 +124,6 @@ LoaderOptions loader_options(FileSystem& file_system, const Manifest& manifest,
           .reader = reader,
           .batch_size = data.batch_size,
           .max_bad_rows = data.max_bad_rows};
-}
-
-std::string describe(const DataPosition& position, const std::vector<DataFile>& files) {
-  if (files.empty()) return "the end";
-  return fmt::format("{}:{}", files[position.file].path, position.line);
 }
 
 }  // namespace scull

@@ -59,7 +59,4 @@ std::vector<float> score_probe(Context& context, const Model& model, const Store
 LoaderOptions loader_options(FileSystem& file_system, const Manifest& manifest,
                              const DataPass& data);
 
-/// `file:line` of a batch's last row, for messages.
-std::string describe(const DataPosition& position, const std::vector<DataFile>& files);
-
 }  // namespace scull

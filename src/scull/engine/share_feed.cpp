@@ -40,11 +40,6 @@ bool ShareFeed::next(IndexedBatch& indexed) {
   return false;
 }
 
-std::string ShareFeed::place(const DataFile& file, const DataPosition& position) {
-  if (!file.is_cut()) return fmt::format("{}:{}", file.path, position.line);
-  return fmt::format("{}, {} lines after byte {}", file.path, position.line, file.part.bytes.begin);
-}
-
 int64_t ShareFeed::rows_rejected() const {
   int64_t rows = trailing_rejected_;
   for (size_t share = worker_.index; share < positions_.size(); share += worker_.count) {

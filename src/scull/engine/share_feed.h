@@ -24,10 +24,7 @@ class ShareFeed {
   int share() const { return share_; }
   const DataFile& file() const { return files_[positions_[share_].file]; }
   const std::string& path() const { return file().path; }
-  /// `file:line` of its last row, for messages.
-  std::string place() const { return place(file(), positions_[share_]); }
-
-  static std::string place(const DataFile& file, const DataPosition& position);
+  std::string place() const { return place_in(file(), positions_[share_]); }
 
   /// Just after the last batch. Those of other workers' shares stay as they were given.
   const std::vector<DataPosition>& positions() const { return positions_; }

@@ -163,20 +163,23 @@ void widen_to_longest(const SlotSurvey& survey, Schema& schema) {
   schema = with_list_widths(std::move(schema), widths);
 }
 
+/// The cache's key is that of the schema as it was.
+void set_list_widths(LoaderOptions& rows, const std::vector<int64_t>& widths) {
+  if (widths != list_widths(rows.schema)) rows.cache = {};
+  rows.schema = with_list_widths(std::move(rows.schema), widths);
+}
+
 }  // namespace
 
 LoaderOptions bind_slots(Context& context, LoaderOptions rows, const Manifest* to_score) {
   if (rows.reader.user) {
-    const std::vector<int64_t> widths = survey_reader_lists(context.file_system, rows);
-    if (widths != list_widths(rows.schema)) rows.cache = {};
-    rows.schema = with_list_widths(std::move(rows.schema), widths);
+    set_list_widths(rows, survey_reader_lists(context.file_system, rows));
     return rows;
   }
   if (const LineLists* lists = Registry<LineLists>::find(rows.reader.format)) {
     std::vector<int64_t> widths = list_widths(rows.schema);
     widen_to_longest_lists(context.file_system, rows.files, *lists, widths);
-    if (widths != list_widths(rows.schema)) rows.cache = {};
-    rows.schema = with_list_widths(std::move(rows.schema), widths);
+    set_list_widths(rows, widths);
   }
   std::optional<DeclaredSlots>& declared = rows.reader.slots;
   if (!reads_slots_by_name(rows.schema, rows.reader)) {

@@ -115,8 +115,7 @@ std::string watched_metric(const TrainJob& job) {
     return ranking_metric(job, asked);
   }
   if (asked.empty()) return metrics[0];
-  if (asked == "PNR" && job.model.schema.label().task == Task::kBinary &&
-      job.data.breakdown.group.empty()) {
+  if (asked == "PNR" && label.task == Task::kBinary && job.data.breakdown.group.empty()) {
     fail("runner.valid_metric is pnr, which needs a column in data.group");
   }
   auto found = std::ranges::find(metrics, asked);

@@ -11,6 +11,7 @@
 #include "scull/engine/slot_binding.h"
 #include "scull/engine/steering.h"
 #include "scull/engine/trainer.h"
+#include "scull/engine/training_rows.h"
 
 namespace scull {
 namespace {

@@ -8,10 +8,10 @@
 #include "scull/base/text.h"
 #include "scull/data/matching.h"
 #include "scull/engine/evaluate.h"
-#include "scull/engine/fit.h"
 #include "scull/engine/inference_model.h"
 #include "scull/engine/progress.h"
 #include "scull/engine/steering.h"
+#include "scull/engine/training_rows.h"
 
 namespace scull {
 namespace {

@@ -97,8 +97,7 @@ Report retrieve(Context& context, const SavedModel& saved, const DataPass& users
   check_output_destroys_nothing(context.file_system, options.out, inputs);
 
   OutputFile out(context.file_system, options.out);
-  for (const std::string& name : options.keep) out.write(csv_cell(name, options.verbatim) + ",");
-  out.write("row,rank,item,similarity\n");
+  out.write(leading_csv_cells(options.keep, options.verbatim) + "row,rank,item,similarity\n");
   Report report{.model = saved.folder()};
   std::vector<std::string> parts(context.team.size());
   tower.embed(rows, [&](const Batch& batch, std::span<const float> vectors) {
@@ -106,10 +105,9 @@ Report retrieve(Context& context, const SavedModel& saved, const DataPass& users
     context.team.run([&](Share share) {
       const Range ours = share.of(batch.rows);
       for (int64_t row = ours.begin; row < ours.end; ++row) {
-        std::string kept;
-        for (int64_t cell = 0; cell < batch.kept_width; ++cell) {
-          kept += csv_cell(batch.kept[row * batch.kept_width + cell], options.verbatim) + ",";
-        }
+        const std::string kept = leading_csv_cells(
+            std::span(batch.kept).subspan(row * batch.kept_width, batch.kept_width),
+            options.verbatim);
         int64_t rank = 0;
         for (const Hit& hit : index.search(vectors.subspan(row * width, width), request.count,
                                            exclusions.keys_of(batch, row, report.rows))) {

@@ -52,7 +52,7 @@ Report decode(Context& context, const SavedModel& saved, const DataPass& data,
   Loader loader(context.file_system, context.team, rows);
   OutputFile out(context.file_system, options.out);
   const auto write_line = [&](std::span<const std::string> kept, const std::string& text) {
-    for (const std::string& cell : kept) out.write(csv_cell(cell, options.verbatim) + ",");
+    out.write(leading_csv_cells(kept, options.verbatim));
     out.write((kept.empty() ? text : csv_cell(text, options.verbatim)) + "\n");
   };
   if (!options.keep.empty()) write_line(options.keep, "decoded");

@@ -146,6 +146,11 @@ void RunningMetrics::restore_format_1(const std::vector<int64_t>& saved) {
   }
 }
 
+double value_in(const MetricValues& values, const std::string& name) {
+  const auto found = values.find(name);
+  return found == values.end() ? NAN : found->second;
+}
+
 std::string to_string(const MetricValues& values) {
   std::vector<std::string> parts;
   for (const auto& [name, value] : values) {

@@ -58,6 +58,9 @@ class RunningMetrics {
   TaskRows task_rows_;
 };
 
+/// NaN for a metric that is not among them.
+double value_in(const MetricValues& values, const std::string& name);
+
 /// Such as `auc 0.712000, logloss 0.530000`.
 std::string to_string(const MetricValues& values);
 

@@ -36,8 +36,8 @@ class ScoreHistogram {
  private:
   std::span<const double> fine_cells(Range buckets) const;
 
-  std::vector<double>
-      cells_;  // Negatives, then positives, of PaddleRec's buckets and the fine ones.
+  // Each bucket's negatives and positives: first PaddleRec's buckets, and then the fine ones.
+  std::vector<double> cells_;
   Range used_buckets_;
 };
 

@@ -18,6 +18,7 @@
 #include "scull/engine/resume.h"
 #include "scull/engine/slot_binding.h"
 #include "scull/engine/steering.h"
+#include "scull/engine/training_rows.h"
 #include "scull/remote/any_file_system.h"
 
 namespace scull {
@@ -77,20 +78,15 @@ class OnlineRun {
 
   /// Finds the checkpoint to go on from, if the folder holds this job's run.
   void take_over_folder() {
-    state_.settings = unbound_.identity;
-    state_.settings.insert(unbound_.supervision.identity.begin(),
-                           unbound_.supervision.identity.end());
+    state_.settings = run_settings(unbound_);
     if (options_.fresh || !folder_.holds_run()) return;
     const std::vector<DayId> ids = list_day_models(file_system_, folder_.path());
     std::vector<std::string> changes{"it was trained in epochs, and not online"};
     std::optional<Manifest> newest;
     if (!ids.empty()) {
-      const std::string path = join_path(
-          join_path(folder_.path(),
-                    std::ranges::max(
-                        ids, {}, [](const DayId& id) { return std::pair(id.is_checkpoint, id); })
-                        .name()),
-          kManifestFile);
+      const DayId latest = std::ranges::max(
+          ids, {}, [](const DayId& id) { return std::pair(id.is_checkpoint, id); });
+      const std::string path = join_path(join_path(folder_.path(), latest.name()), kManifestFile);
       newest = parse_manifest(file_system_.read_all(path), path);
       changes = differences_of_runs(*newest, state_, unbound_);
     }
@@ -321,8 +317,8 @@ class OnlineRun {
     if (why.empty() && !archive().publish(id, manifest, store())) why = not_finite;
     if (!why.empty()) return log::warn("{} is not published: {}", id.name(), why);
     restart_export_scores(store(), job_.optimizer, id.pass == 0);
-    const auto auc = manifest.metrics.find("auc");
-    if (auc != manifest.metrics.end() && !std::isnan(auc->second)) published_auc_ = auc->second;
+    if (const double auc = value_in(manifest.metrics, "auc"); !std::isnan(auc))
+      published_auc_ = auc;
   }
 
   Context& context_;

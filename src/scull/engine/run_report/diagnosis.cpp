@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "scull/engine/evaluate.h"
-#include "scull/engine/fit.h"
 #include "scull/engine/slot_binding.h"
+#include "scull/engine/training_rows.h"
 
 namespace scull {
 namespace {

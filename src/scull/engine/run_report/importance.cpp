@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "scull/base/shuffle.h"
 #include "scull/engine/evaluate.h"
 
 namespace scull {
@@ -38,10 +39,7 @@ bool is_input(const Schema& schema, const Slot& slot) {
 std::vector<int64_t> shuffled_rows(int64_t count) {
   std::vector<int64_t> order(count);
   std::iota(order.begin(), order.end(), 0);
-  Random random(1);
-  for (int64_t last = count - 1; last > 0; --last) {
-    std::swap(order[last], order[random.below(last + 1)]);
-  }
+  shuffle_in_place(order, Random(1));
   return order;
 }
 

@@ -70,11 +70,6 @@ std::vector<std::string> names_in(const MetricValues& values) {
   return names;
 }
 
-double value_in(const MetricValues& values, const std::string& name) {
-  const auto found = values.find(name);
-  return found == values.end() ? NAN : found->second;
-}
-
 std::string summary(const Manifest& last, const SavedModel& best, const Diagnosis& diagnosis) {
   const TrainingProgress& trained = last.progress;
   const std::string folder = base_name(best.folder());
