@@ -83,15 +83,14 @@ class AsyncWorker final : public Worker {
     pattern.set_version(flags_.is_fake ? INT64_MAX : version_.value_or(0));
     pattern.set_wants_dense(!flags_.is_fake && (pattern.wants_dense() || !version_));
     slot.routes.divide(flags_.is_fake ? std::span<const BatchIds>() : slot.task.indexed.ids);
-    std::vector<wire::Request> requests = slot.routes.pulls(pattern);
-    slot.routes.receive(caller.call_each(requests));
+    slot.routes.fetch(caller, pattern);
     const wire::Pulled& first = slot.routes.pulled(0);
-    slot.is_refreshed = first.has_dense() && !pattern.wants_dense() && requests.size() > 1;
+    slot.is_refreshed =
+        first.has_dense() && !pattern.wants_dense() && place().layout.shard_count() > 1;
     if (slot.is_refreshed) {
       wire::Pull dense;
       dense.set_wants_dense(true);
-      requests = slot.refresh.pulls(dense);
-      slot.refresh.receive(caller.call_each(requests));
+      slot.refresh.fetch(caller, dense);
     }
     if (!first.has_dense()) return;
     version_ = first.version();

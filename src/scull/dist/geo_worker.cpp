@@ -80,8 +80,7 @@ class GeoWorker final : public Worker {
     if (count == 0) return true;
     rows_arrival_ = courier_.send([this, pattern = pull_pattern()](Caller& caller) {
       rows_.divide(stale_);
-      std::vector<wire::Request> requests = rows_.pulls(pattern);
-      rows_.receive(caller.call_each(requests));
+      rows_.fetch(caller, pattern);
     });
     return true;
   }
@@ -97,8 +96,7 @@ class GeoWorker final : public Worker {
     pattern.set_takes_ticket(true);
     pattern.set_wants_dense(!is_fake_);
     pattern.set_version(INT64_MAX);
-    std::vector<wire::Request> requests = dense_.pulls(pattern);
-    dense_.receive(caller.call_each(requests));
+    dense_.fetch(caller, pattern);
     if (!is_fake_) ++place().node.traffic.dense_fetches;
   }
 

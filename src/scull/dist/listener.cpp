@@ -1,11 +1,11 @@
 #include "scull/dist/listener.h"
 
 #include <grpcpp/grpcpp.h>
-#include <openssl/crypto.h>
 #include <openssl/pem.h>
 
 #include "scull/base/error.h"
 #include "scull/base/file_system.h"
+#include "scull/dist/address.h"
 #include "scull/dist/caller.h"
 #include "scull/dist/wire.grpc.pb.h"
 
@@ -69,8 +69,7 @@ class Listener::Service final : public wire::Server::Service {
     const std::string& token = node_.placement.token;
     const auto given = context.client_metadata().find(kTokenHeader);
     if (given == context.client_metadata().end()) return token.empty();
-    return given->second.size() == token.size() &&
-           CRYPTO_memcmp(given->second.data(), token.data(), token.size()) == 0;
+    return is_same_token({given->second.data(), given->second.size()}, token);
   }
 
   Node& node_;

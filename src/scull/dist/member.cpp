@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "scull/base/log.h"
+#include "scull/dist/address.h"
 #include "scull/dist/cluster_crew.h"
 #include "scull/dist/follower.h"
 #include "scull/dist/grpc_start.h"
@@ -30,9 +31,7 @@ class Member final : public Chief {
     } else if (placement.holds_shard()) {
       const std::string& address = placement.shards[placement.self.index];
       const std::string& host = placement.listen_host;
-      const std::string port = address.substr(address.rfind(':'));
-      const bool is_ipv6 = host.find(':') != std::string::npos;
-      listen(host.empty() ? address : (is_ipv6 ? "[" + host + "]" : host) + port);
+      listen(host.empty() ? address : address_of(host, port_of(address)));
     }
     log::info(
         "process {} is {} of {}", getpid(),

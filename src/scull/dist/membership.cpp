@@ -2,22 +2,15 @@
 
 #include <unistd.h>
 
-#include <array>
-
 #include "scull/base/log.h"
 #include "scull/base/stopwatch.h"
+#include "scull/dist/address.h"
 
 namespace scull::dist {
 namespace {
 
 /// How long a process whose job has failed may take to end.
 constexpr std::chrono::seconds kGrace{2};
-
-std::string own_host() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return fmt::format("process {} on {}", getpid(), name.data());
-}
 
 }  // namespace
 
@@ -116,7 +109,7 @@ wire::Verdict Membership::await_verdict() {
 }
 
 void Membership::beat(Caller& caller) {
-  static const std::string kHost = own_host();
+  static const std::string kHost = fmt::format("process {} on {}", getpid(), own_host_name());
   wire::Request request;
   wire::Beat& beat = *request.mutable_beat();
   beat.set_cluster(connections_.node().cluster_name());

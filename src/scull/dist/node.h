@@ -5,6 +5,7 @@
 #include <string>
 
 #include "scull/dist/placement.h"
+#include "scull/dist/token.h"
 #include "scull/dist/wire.pb.h"
 
 namespace scull::dist {

@@ -1,8 +1,5 @@
 #include "scull/dist/placement.h"
 
-#include <arpa/inet.h>
-#include <sys/random.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <thread>
@@ -11,6 +8,7 @@
 #include "scull/base/file_system.h"
 #include "scull/base/machine.h"
 #include "scull/base/text.h"
+#include "scull/dist/address.h"
 
 namespace scull::dist {
 namespace {
@@ -64,15 +62,12 @@ std::vector<std::string> addresses_in(const char* name) {
   std::vector<std::string> addresses;
   for (const std::string_view part : split(list, ',')) {
     const std::string address(trim(part));
-    const size_t colon = address.rfind(':');
-    const int64_t port =
-        colon == std::string::npos ? 0 : parse_integer(address.substr(colon + 1)).value_or(0);
     const std::string host = host_of(address);
     const auto is_plain = [&](unsigned char c) {
       return std::isalnum(c) != 0 || c == '.' || c == '-' || c == '_' ||
              (c == ':' && address.starts_with('['));
     };
-    if (port < 1 || port > 65535 || host.empty() || !std::ranges::all_of(host, is_plain)) {
+    if (port_of(address) == 0 || host.empty() || !std::ranges::all_of(host, is_plain)) {
       fail("{} has {}, which is not of the form host:port", name, quote(address));
     }
     if (std::ranges::count(addresses, address) > 0) fail("{} has {} twice", name, address);
@@ -193,36 +188,10 @@ std::vector<std::pair<std::string, std::string>> role_variables(const Placement&
           {kWorkerCount, std::to_string(placement.workers)},
           {kWorkerIndex, std::to_string(placement.self.index)},
           {kOwnHost, host_of(own)},
-          {kOwnPort, own.substr(own.rfind(':') + 1)},
+          {kOwnPort, std::to_string(port_of(own))},
           {kToken, placement.token},
           {kThreadCount, std::to_string(placement.threads)},
           {kLaunchFolder, placement.launch_folder}};
-}
-
-std::string host_of(const std::string& address) {
-  const std::string host = address.substr(0, address.rfind(':'));
-  return host.starts_with('[') && host.ends_with(']') ? host.substr(1, host.size() - 2) : host;
-}
-
-bool is_loopback(const std::string& address) {
-  const std::string host = host_of(address);
-  in_addr number{};
-  if (inet_pton(AF_INET, host.c_str(), &number) == 1) return ntohl(number.s_addr) >> 24 == 127;
-  return host == "localhost" || host == "::1";
-}
-
-uint64_t random_number() {
-  uint64_t number = 0;
-  while (number == 0) {
-    if (getrandom(&number, sizeof number, 0) != sizeof number) {
-      fail<Error>("the system gives no random numbers");
-    }
-  }
-  return number;
-}
-
-std::string make_token() {
-  return fmt::format("{:016x}{:016x}{:016x}", random_number(), random_number(), random_number());
 }
 
 }  // namespace scull::dist

@@ -64,12 +64,4 @@ bool is_bystander();
 /// The environment that `take_placement` makes this placement of.
 std::vector<std::pair<std::string, std::string>> role_variables(const Placement& placement);
 
-/// The host of `host:port`, without an IPv6 address's brackets.
-std::string host_of(const std::string& address);
-bool is_loopback(const std::string& address);
-
-/// From the system's source of randomness. Never 0.
-uint64_t random_number();
-std::string make_token();
-
 }  // namespace scull::dist

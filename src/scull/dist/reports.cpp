@@ -60,12 +60,16 @@ void add_rows(const wire::StepReport& more, wire::StepReport& report) {
   report.set_loss_sum(loss_sum);
 }
 
+void sum_staleness(const wire::News& more, wire::News& total) {
+  total.set_staleness_count(total.staleness_count() + more.staleness_count());
+  total.set_staleness_sum(total.staleness_sum() + more.staleness_sum());
+  total.set_most_staleness(std::max(total.most_staleness(), more.most_staleness()));
+}
+
 void Inbox::add(wire::News& news) {
   const std::scoped_lock lock(mutex_);
   for (wire::StepReport& report : *news.mutable_reports()) reports_.push_back(std::move(report));
-  totals_.set_staleness_count(totals_.staleness_count() + news.staleness_count());
-  totals_.set_staleness_sum(totals_.staleness_sum() + news.staleness_sum());
-  totals_.set_most_staleness(std::max(totals_.most_staleness(), news.most_staleness()));
+  sum_staleness(news, totals_);
 }
 
 bool Inbox::is_empty() const {

@@ -26,6 +26,8 @@ ScoredRows rows_of(const wire::StepReport& report, const Model& model);
 /// Appends the rows of `more`.
 void add_rows(const wire::StepReport& more, wire::StepReport& report);
 
+void sum_staleness(const wire::News& more, wire::News& total);
+
 /// Where the ledger's news wait for the chief. Safe to share between threads.
 class Inbox {
  public:

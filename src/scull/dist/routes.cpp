@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "scull/dist/caller.h"
 #include "scull/store/row_kernels.h"
 #include "scull/store/sharding.h"
 
@@ -63,6 +64,11 @@ void Routes::receive(std::vector<wire::Reply> replies) {
       }
     }
   }
+}
+
+void Routes::fetch(Caller& caller, const wire::Pull& pattern) {
+  std::vector<wire::Request> requests = pulls(pattern);
+  receive(caller.call_each(requests));
 }
 
 const float* Routes::unseen_row(size_t group, size_t table) const {

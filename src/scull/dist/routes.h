@@ -7,6 +7,8 @@
 
 namespace scull::dist {
 
+class Caller;
+
 /// Which shard each id of one batch belongs to, and what the shards have said of it. It turns the
 /// batch into pulls, their replies into rows, and the rows' gradients into updates.
 class Routes {
@@ -21,6 +23,8 @@ class Routes {
   std::vector<wire::Request> pulls(const wire::Pull& pattern) const;
   /// Throws unless they fit those pulls.
   void receive(std::vector<wire::Reply> replies);
+  /// Both of those, with the calls between them.
+  void fetch(Caller& caller, const wire::Pull& pattern);
   const wire::Pulled& pulled(int shard) const { return replies_[shard].pulled(); }
 
   /// To [ids, width] for each table. Unseen ids read the row for them.

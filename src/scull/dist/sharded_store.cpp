@@ -44,8 +44,7 @@ const void* ShardedStore::dense(size_t index) const {
     wire::Pull pull;
     pull.set_wants_dense(true);
     Routes routes(layout_);
-    std::vector<wire::Request> requests = routes.pulls(pull);
-    routes.receive(caller_.call_each(requests));
+    routes.fetch(caller_, pull);
     live_.take_dense(routes);
     has_dense_ = true;
   }
@@ -63,8 +62,7 @@ void ShardedStore::pull(std::span<const PulledRows> groups, Purpose purpose) con
   for (const PulledRows& group : groups) ids.push_back({group.ids});
   Routes routes(layout_);
   routes.divide(ids);
-  std::vector<wire::Request> requests = routes.pulls({});
-  routes.receive(caller_.call_each(requests));
+  routes.fetch(caller_, {});
   for (size_t group = 0; group < groups.size(); ++group)
     routes.copy_rows(group, groups[group].tables);
 }

@@ -4,6 +4,7 @@
 
 #include "scull/base/error.h"
 #include "scull/base/file_system.h"
+#include "scull/dist/reports.h"
 
 namespace scull::dist {
 
@@ -73,9 +74,7 @@ void Tally::add_usage(Rank rank, const wire::Usage& before, const wire::Usage& a
 }
 
 void Tally::add_staleness(const wire::News& totals, int64_t bound) {
-  staleness_.set_staleness_count(staleness_.staleness_count() + totals.staleness_count());
-  staleness_.set_staleness_sum(staleness_.staleness_sum() + totals.staleness_sum());
-  staleness_.set_most_staleness(std::max(staleness_.most_staleness(), totals.most_staleness()));
+  sum_staleness(totals, staleness_);
   staleness_bound_ = bound;
 }
 

@@ -14,6 +14,7 @@
 
 #include "scull/base/error.h"
 #include "scull/base/text.h"
+#include "scull/dist/address.h"
 
 namespace scull::serve {
 namespace {
@@ -56,8 +57,7 @@ Door::Door(const std::string& host, int port, std::string_view flag) {
     if (error == EADDRINUSE) throw TransientError(message);
     throw InputError(message);
   }
-  address_ = fmt::format("{}:{}", host.find(':') == std::string::npos ? host : "[" + host + "]",
-                         ntohs(bound.sin6_port));
+  address_ = dist::address_of(host, ntohs(bound.sin6_port));
 }
 
 void Door::open(int64_t most_connections, Handlers handlers) {

@@ -9,7 +9,7 @@
 
 #include "scull/base/host.h"
 #include "scull/base/log.h"
-#include "scull/dist/placement.h"
+#include "scull/dist/address.h"
 #include "scull/remote/any_file_system.h"
 #include "scull/serve/door.h"
 #include "scull/serve/front.h"

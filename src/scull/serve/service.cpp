@@ -1,11 +1,11 @@
 #include "scull/serve/service.h"
 
-#include <openssl/crypto.h>
 #include <unistd.h>
 
 #include <fstream>
 
 #include "scull/base/text.h"
+#include "scull/dist/token.h"
 
 namespace scull::serve {
 namespace {
@@ -70,12 +70,9 @@ void Service::check_token(std::string_view authorization) const {
   constexpr std::string_view kScheme = "bearer ";
   const std::string& token = options_.token;
   if (token.empty()) return;
-  if (to_lower(authorization.substr(0, kScheme.size())) == kScheme) {
-    const std::string_view given = trim(authorization.substr(kScheme.size()));
-    if (given.size() == token.size() &&
-        CRYPTO_memcmp(given.data(), token.data(), token.size()) == 0) {
-      return;
-    }
+  if (to_lower(authorization.substr(0, kScheme.size())) == kScheme &&
+      dist::is_same_token(trim(authorization.substr(kScheme.size())), token)) {
+    return;
   }
   refuse(Status::kUnauthorized, "this server needs its token, as `Authorization: Bearer TOKEN`");
 }

@@ -47,8 +47,7 @@ void WatchedModel::start() {
   if (found.empty()) {
     return log::warn(
         "nothing is published in {} yet, so {} is not ready. A run publishes its best model when "
-        "it "
-        "finishes; to serve an epoch before that, name the epoch's folder",
+        "it finishes; to serve an epoch before that, name the epoch's folder",
         source_.path, source_.name);
   }
   take_newest_of(found);

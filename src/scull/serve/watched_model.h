@@ -36,7 +36,6 @@ class WatchedModel {
   /// All three must outlive it.
   WatchedModel(FileSystem& file_system, const ModelSource& source, const ServeOptions& options);
 
-  const ModelSource& source() const { return source_; }
   Usage& usage(Role role) { return usages_[static_cast<size_t>(role)]; }
 
   /// Throws if there is no such folder, or if something is published and nothing can be served.

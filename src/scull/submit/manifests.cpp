@@ -9,7 +9,7 @@
 #include "scull/base/log.h"
 #include "scull/base/text.h"
 #include "scull/base/url.h"
-#include "scull/dist/placement.h"
+#include "scull/dist/token.h"
 
 namespace scull::submit {
 namespace {

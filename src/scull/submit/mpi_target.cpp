@@ -17,7 +17,7 @@
 #include "scull/base/log.h"
 #include "scull/base/output_file.h"
 #include "scull/base/text.h"
-#include "scull/dist/placement.h"
+#include "scull/dist/token.h"
 #include "scull/job/shell_command.h"
 #include "scull/process/scratch_folder.h"
 #include "scull/submit/target.h"

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
@@ -11,6 +10,7 @@
 #include "scull/base/hash.h"
 #include "scull/base/log.h"
 #include "scull/base/text.h"
+#include "scull/dist/address.h"
 #include "scull/job/remote_config.h"
 #include "scull/job/shell_command.h"
 
@@ -149,11 +149,7 @@ std::string command_of(const Submission& job, const std::vector<StagedFile>& fil
 
 }  // namespace
 
-std::string own_machine() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return fmt::format("{}:", name.data());
-}
+std::string own_machine() { return dist::own_host_name() + ":"; }
 
 std::string Recipe::text() const {
   try {
