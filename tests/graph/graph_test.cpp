@@ -31,6 +31,7 @@ TEST(Graph, RefusesWrongShapesAndShowsThem) {
   EXPECT_THAT([&] { return x + ids; }, refuses("kind of inputs"));
   EXPECT_THAT([&] { ops::slice(x, 0, 0, 1); }, refuses("fixed size"));
   EXPECT_THAT([&] { ops::slice(x, 1, 2, 4); }, refuses("within the axis"));
+  EXPECT_THAT([&] { ops::pad(x, 1, INT64_MAX, INT64_MAX); }, refuses("too large"));
   EXPECT_THAT([&] { ops::take(x, 1, {3}); }, refuses("within the axis"));
   EXPECT_THAT([&] { ops::reshape(x, {3, batch_dim()}); }, refuses("only the first dimension"));
   EXPECT_THAT([&] { ops::concat({x, w}, 1); }, refuses("concat: "));

@@ -99,6 +99,7 @@ const Op& kPad = Ops::add({
           in.require(before >= 0 && after >= 0, "the padding must not be negative");
           in.require(std::isfinite(in.attributes.real("fill")), "the fill must be finite");
           Shape shape = in.shape(0);
+          in.require(after <= INT64_MAX - shape[axis].size - before, "the padding is too large");
           shape[axis].size += before + after;
           return Type{shape};
         },
