@@ -10,6 +10,9 @@
 namespace scull::nn {
 
 Value convolution(const std::string& name, Value x, const Filters& filters) {
+  if (x.size(3) % filters.groups != 0) {
+    fail("{}: {} channels cannot be cut into {} equal groups", name, x.size(3), filters.groups);
+  }
   const int64_t depth = x.size(3) / filters.groups;
   const auto inputs = static_cast<double>(filters.window * filters.window * depth);
   const Value weight =

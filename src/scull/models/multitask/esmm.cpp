@@ -88,7 +88,7 @@ void build(const Settings& settings, Model& model) {
     }
     const Value own = nn::mlp(fmt::format("tower.{}", logits.size()), row,
                               settings.integers(logits.empty() ? kFirstSizes : kLaterSizes), 1,
-                              hidden_style(settings, style));
+                              rank::hidden_style(settings, style));
     logits.push_back(logits.empty() ? own : logit_of_both(logits.back(), own));
   }
   rank::finish(settings, model, ops::concat(logits, 1));

@@ -1,5 +1,5 @@
 #include "scull/models/multitask/towers.h"
-#include "scull/models/rank/keys.h"
+#include "scull/models/rank/ranker.h"
 
 namespace scull::multitask::share_bottom_model {
 namespace {
@@ -10,7 +10,7 @@ constexpr std::string_view kTowerCount = "hyper_parameters.tower_nums";
 void build(const Settings& settings, Model& model) {
   const Towers towers(settings, model, settings.has(kTowerCount) ? kTowerCount : kTaskCount);
   const Value bottom = nn::hidden_layer("bottom", towers.row(), settings.integer(kBottomSize),
-                                        hidden_style(settings));
+                                        rank::hidden_style(settings, nn::kXavier));
   towers.finish(std::vector(towers.count(), bottom));
 }
 

@@ -55,12 +55,6 @@ std::vector<Key> tower_keys_with(std::string_view count_key, const std::vector<K
                       "With `data.features`, the width of an id's vector.")}));
 }
 
-nn::HiddenStyle hidden_style(const Settings& settings, const nn::DenseStyle& dense) {
-  nn::HiddenStyle style{.dense = dense, .dropout = settings.real(rank::kDropout)};
-  if (settings.flag(rank::kBatchNorm)) style.batch_norm.emplace();
-  return style;
-}
-
 Towers::Towers(const Settings& settings, Model& model, std::string_view count_key)
     : settings_(settings), model_(model) {
   const int64_t asked = settings.integer(count_key);
@@ -78,7 +72,7 @@ Towers::Towers(const Settings& settings, Model& model, std::string_view count_ke
 
 Value Towers::experts(const std::string& name, Value x, int64_t count) const {
   const int64_t size = settings_.integer(kExpertSize);
-  const nn::HiddenStyle style = hidden_style(settings_, each_xavier(x.size(1), count, size));
+  const nn::HiddenStyle style = rank::hidden_style(settings_, each_xavier(x.size(1), count, size));
   return ops::reshape(nn::hidden_layer(name, x, count * size, style), {batch_dim(), count, size});
 }
 
@@ -100,9 +94,9 @@ void Towers::finish(const std::vector<Value>& inputs) const {
   std::vector<Value> results;
   results.reserve(count());
   for (int64_t task = 0; task < count(); ++task) {
-    results.push_back(nn::mlp(fmt::format("tower.{}", task), inputs[task],
-                              {settings_.integer(kTowerSize)},
-                              model_.schema.score_width() / count(), hidden_style(settings_)));
+    results.push_back(
+        nn::mlp(fmt::format("tower.{}", task), inputs[task], {settings_.integer(kTowerSize)},
+                model_.schema.score_width() / count(), rank::hidden_style(settings_, nn::kXavier)));
   }
   rank::finish(settings_, model_, ops::concat(results, 1));
 }

@@ -17,9 +17,6 @@ Key expert_size_key();
 /// The keys that every multi-task model has, and then `own`.
 std::vector<Key> keys_with(const std::vector<Key>& own);
 
-/// `dense`, with the dropout and batch norm that those keys ask for.
-nn::HiddenStyle hidden_style(const Settings& settings, const nn::DenseStyle& dense = nn::kXavier);
-
 /// The two ends of a model with a tower per task: the row that all tasks share, and the towers. The
 /// row is the user's features if the model's schema has them, and otherwise Census's numbers.
 class Towers {

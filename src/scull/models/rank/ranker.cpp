@@ -94,17 +94,23 @@ nn::DenseStyle Ranker::dense_style(const nn::DenseStyle& for_criteo) const {
 }
 
 nn::HiddenStyle Ranker::hidden_style(const nn::DenseStyle& for_criteo) const {
-  nn::HiddenStyle style{.dense = is_18() ? style_18_.hidden : dense_style(for_criteo)};
+  nn::HiddenStyle style =
+      rank::hidden_style(settings_, is_18() ? style_18_.hidden : dense_style(for_criteo));
   if (is_18() && style_18_.has_activation_key) {
     style.activation = nn::activation_named(settings_.text(kActivation));
   }
-  if (settings_.has(kDropout)) style.dropout = settings_.real(kDropout);
-  if (settings_.has(kBatchNorm) && settings_.flag(kBatchNorm)) style.batch_norm.emplace();
   return style;
 }
 
 void Ranker::finish(Value result, double criteo_epsilon) {
   rank::finish(settings_, model_, result, criteo_epsilon);
+}
+
+nn::HiddenStyle hidden_style(const Settings& settings, const nn::DenseStyle& dense) {
+  nn::HiddenStyle style{.dense = dense};
+  if (settings.has(kDropout)) style.dropout = settings.real(kDropout);
+  if (settings.has(kBatchNorm) && settings.flag(kBatchNorm)) style.batch_norm.emplace();
+  return style;
 }
 
 void finish(const Settings& settings, Model& model, Value result, double criteo_epsilon) {

@@ -106,6 +106,9 @@ class Ranker {
   RowInputs slots_;
 };
 
+/// `dense`, with the dropout and batch norm that `kDropout` and `kBatchNorm` ask for.
+nn::HiddenStyle hidden_style(const Settings& settings, const nn::DenseStyle& dense);
+
 /// Sets the model's outputs from `result`, which is [batch, `Schema::score_width`], and applies
 /// `kTableDeviation`. Without features, the loss is damped by `criteo_epsilon`.
 void finish(const Settings& settings, Model& model, Value result, double criteo_epsilon = 0);

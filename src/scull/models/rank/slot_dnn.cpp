@@ -32,7 +32,7 @@ void build(const Settings& settings, Model& model) {
         nn::mlp("mlp", ranker.flat(), sizes, ranker.outputs(), ranker.hidden_style()));
   }
   const Value logit =
-      nn::mlp("mlp", read_slots(settings, model), sizes, 1, {.dense = {.gain = 0.2}});
+      nn::mlp("mlp", read_slots(settings, model), sizes, 1, hidden_style(settings, {.gain = 0.2}));
   const Value clipped =
       logit - ops::relu(logit + -kLargestLogit) + ops::relu(-1 * logit + -kLargestLogit);
   finish(settings, model, clipped);
