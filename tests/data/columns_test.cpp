@@ -241,6 +241,25 @@ TEST(Features, ScaleAndBucketNumbers) {
               refuses("3 values and must have 2"));
 }
 
+TEST(Features, KeepABucketedNumberAsGivenWhenReadByColumn) {
+  const Feature bucket{.name = "x",
+                       .type = FeatureType::kNumber,
+                       .vocabulary = "f",
+                       .buckets = 2,
+                       .boundaries = {0}};
+  Schema schema = reading_of({bucket}).options.schema;
+  schema.fields.push_back({given_field(bucket)});
+  Encoder::WholeColumns source;
+  source.read_numbers = [](size_t /*cell*/, std::span<float> numbers) {
+    std::ranges::copy(std::array{-2.0F, 7.0F}, numbers.begin());
+  };
+  Batch batch(schema);
+  batch.make_room(2);
+  Encoder(schema, {}, Encoder::Purpose::kPrediction).encode_columns(source, 2, batch);
+  batch.rows = 2;
+  EXPECT_EQ(rows_of(batch), (Rows{"0 | 3 | -2", "0 | 4 | 7"}));
+}
+
 TEST(Features, CrossInOrder) {
   const Rows rows = reading_of({{.name = "c", .type = FeatureType::kCross, .parts = {"a", "b"}}})
                         .of("y,a,b\n1,1,2\n1,2,1\n1,12,\n1,1,1\n1,2,2\n1,1.0,2\n");

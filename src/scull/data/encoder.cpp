@@ -201,6 +201,7 @@ class Encoder::Row {
     }
     row_ = 0;
     if (step.raw_field) std::ranges::copy(values, numbers(*step.raw_field));
+    if (step.given_field) std::ranges::copy(values, numbers(*step.given_field));
     find_buckets(step.feature->boundaries, values, ids(step.field));
   }
 
