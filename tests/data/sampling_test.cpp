@@ -1,6 +1,9 @@
 #include <algorithm>
 
 #include "data/reading.h"
+#include "scull/base/interruption.h"
+#include "scull/data/row_cache.h"
+#include "scull/process/scratch_folder.h"
 #include "support/expect.h"
 
 namespace scull::test {
@@ -130,6 +133,28 @@ TEST(RowCache, IsUsedUntilTheSourceChanges) {
   reading.options.cache.folder = "cache";
   EXPECT_TRUE(changed != parsed && reading.all() == changed && reading.all() == changed);
   EXPECT_EQ(reading.files.list("cache").size(), 2);  // One cache, and its lock.
+}
+
+TEST(RowCache, SurvivesAnInterruptedRead) {
+  const ScratchFolder folder;
+  FileSystem& disk = local_file_system();  // Its reads look for interruptions.
+  const std::string data = join_path(folder.path(), "data");
+  disk.write_all(data, "click:1 1:7\n");
+  LoaderOptions options = Reading().options;
+  options.files = find_data_files(disk, data);
+  options.cache.folder = join_path(folder.path(), "cache");
+  ThreadTeam team(1);
+  for (const auto writing = make_cached_source(disk, team, options); writing->next() != nullptr;) {
+  }
+  const std::vector<std::string> written = disk.list(options.cache.folder);
+
+  const auto reading = make_cached_source(disk, team, options);
+  const auto interruption = std::make_shared<Interruption>();
+  interruption->urgency = Interruption::Urgency::kAtOnce;
+  adopt_interruption(interruption);
+  EXPECT_THROW(reading->next(), Interrupted);
+  adopt_interruption(nullptr);
+  EXPECT_EQ(disk.list(options.cache.folder), written);
 }
 
 TEST(RowCache, NeverChangesARowWhenItIsDamaged) {

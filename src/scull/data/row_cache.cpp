@@ -6,6 +6,7 @@
 #include <array>
 
 #include "scull/base/hash.h"
+#include "scull/base/interruption.h"
 #include "scull/base/log.h"
 #include "scull/data/file_source.h"
 
@@ -134,6 +135,8 @@ class CachedSource final : public BlockSource {
     try {
       action();
       return true;
+    } catch (const Interrupted&) {
+      throw;
     } catch (const Error& error) {
       log::warn_once(fmt::format("the cache {} cannot be {}, so the text is parsed: {}", path_,
                                  verb, error.what()));
