@@ -4,9 +4,12 @@
 #include "scull/base/interruption.h"
 #include "scull/data/loader.h"
 #include "scull/data/memory_tables.h"
+#include "scull/data/readers/block_builder.h"
 #include "scull/data/readers/packed_samples.h"
 #include "scull/data/readers/reader_source.h"
 #include "scull/data/readers/user_reader.h"
+#include "scull/data/readers/wire_format.h"
+#include "scull/data/sequence_schemas.h"
 #include "scull/process/scratch_folder.h"
 #include "support/expect.h"
 #include "support/memory_file_system.h"
@@ -84,6 +87,17 @@ TEST_F(UserReaders, CopiesRemoteFilesForADatasetAndRemovesThem) {
     options.reader.user.reset();
     EXPECT_FALSE(local_file_system().info(copy));
   }
+}
+
+TEST_F(UserReaders, KeepsTheNamedItemBehindACountOfShows) {
+  options.schema = labelled_schema();
+  add_list(options.schema, "words", 100);
+  options.schema.slots.back().zero_is_padding = true;
+  options.keep = {"label", "words"};
+  use(Protocol::kCommand, "cat");
+  BlockBuilder builder(options, nullptr);
+  WireParser().parse("1 1 1 0 1 7\n", builder);
+  EXPECT_THAT(builder.take().rows.kept, testing::ElementsAre("0", "7"));
 }
 
 TEST_F(UserReaders, RefusesATableInMemory) {

@@ -102,9 +102,10 @@ class SlotBinder final : public SampleBinder {
 
   void bind(std::span<const Item> sample, Batch& batch) override {
     // The readers of feasigns put a count of shows, which is always 1, in front.
-    if (schema_.slots.back().zero_is_padding && sample.size() == inputs_.size() + 1) {
-      sample = sample.subspan(1);
-    }
+    const bool has_shows =
+        schema_.slots.back().zero_is_padding && sample.size() == inputs_.size() + 1;
+    first_item_ = has_shows ? 1 : 0;
+    sample = sample.subspan(first_item_);
     lacks_label_ = !needs_label_ && !is_matching_ && sample.size() == unlabelled_.size();
     if (!lacks_label_ && (sample.size() < fewest_ || sample.size() > inputs_.size())) {
       reject_count(sample.size());
@@ -123,7 +124,8 @@ class SlotBinder final : public SampleBinder {
   std::optional<size_t> find_item(std::string_view name) const override {
     const std::vector<Input>& inputs = lacks_label_ ? unlabelled_ : inputs_;
     const auto found = std::ranges::find(inputs, name, name_of);
-    return found == inputs.end() ? std::nullopt : std::optional<size_t>(found - inputs.begin());
+    if (found == inputs.end()) return std::nullopt;
+    return first_item_ + (found - inputs.begin());
   }
 
  private:
@@ -264,6 +266,8 @@ class SlotBinder final : public SampleBinder {
   // In the order of the current names.
   std::vector<Input> inputs_;
   std::vector<Input> unlabelled_;
+  // Of the last sample.
+  size_t first_item_ = 0;
   bool lacks_label_ = false;
 };
 
