@@ -91,6 +91,8 @@ TEST(Settings, WarnOncePerKindOfIgnoredKey) {
       settings_of("run: {legacy: [1], colour: red}\nepochs: 3").idle_keys().warnings(),
       ElementsAre(HasSubstr("no effect: run.legacy"),
                   AllOf(HasSubstr("'run.colour' (c.yaml:1)"), HasSubstr("is run.epochs meant?"))));
+  EXPECT_THAT(settings_of("run: {legacy: {a: 1, b: 2}}").idle_keys().without_effect,
+              ElementsAre("run.legacy"));
 }
 
 }  // namespace

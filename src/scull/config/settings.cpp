@@ -42,7 +42,8 @@ void Settings::assign(Entry& target, const ConfigNode& node) {
         "without it",
         node.origin, key.name, key.help);
   }
-  if (key.role == Key::Role::kNoEffect) idle_.without_effect.emplace_back(key.name);
+  // A section comes here once for each of its values.
+  if (key.role == Key::Role::kNoEffect) idle_.merge({.without_effect = {std::string(key.name)}});
   target.value = std::move(value);
   target.origin = node.origin;
   if (key.type == Key::Type::kAny) target.node = node;
