@@ -1,6 +1,6 @@
 #include "scull/base/hash.h"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 #include <openssl/sha.h>
 #include <xxhash.h>
 
@@ -22,9 +22,7 @@ int64_t python2_hash(std::string_view bytes) {
 std::string sha256_hex(std::string_view bytes) {
   std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
   SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest.data());
-  std::string hex;
-  for (const unsigned char byte : digest) hex += fmt::format("{:02x}", byte);
-  return hex;
+  return fmt::format("{:02x}", fmt::join(digest, ""));
 }
 
 Checksum::Checksum()

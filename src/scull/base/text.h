@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -9,6 +10,17 @@
 namespace scull {
 
 inline constexpr std::string_view kUtf8Bom = "\xEF\xBB\xBF";
+
+inline std::string_view without_bom(std::string_view text) {
+  return text.substr(text.starts_with(kUtf8Bom) ? kUtf8Bom.size() : 0);
+}
+
+/// The text before the next separator, or else all of it. `rest` moves past both.
+inline std::string_view next_part(std::string_view& rest, char separator) {
+  const std::string_view part = rest.substr(0, rest.find(separator));
+  rest.remove_prefix(std::min(part.size() + 1, rest.size()));
+  return part;
+}
 
 /// Without leading and trailing spaces, tabs and line ends.
 std::string_view trim(std::string_view text);

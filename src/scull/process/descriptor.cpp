@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -103,6 +104,12 @@ Descriptor::Written Descriptor::write_all(std::string_view bytes, double seconds
     }
   }
   return Written::kAll;
+}
+
+Descriptor make_memory_file(const char* label, std::string_view bytes) {
+  Descriptor file(memfd_create(label, MFD_CLOEXEC));
+  file.write_all(bytes, 0);
+  return file;
 }
 
 std::pair<Descriptor, Descriptor> make_pipe() {

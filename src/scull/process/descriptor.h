@@ -33,6 +33,10 @@ class Descriptor {
   int number_ = -1;
 };
 
+/// A file without a name that holds `bytes`, to hand to a program. Its position is at the end, and
+/// `label` only shows in /proc.
+Descriptor make_memory_file(const char* label, std::string_view bytes);
+
 /// Two connected ends. Of a pipe, the first reads and the second writes.
 std::pair<Descriptor, Descriptor> make_pipe();
 std::pair<Descriptor, Descriptor> make_socket_pair();

@@ -8,7 +8,6 @@
 #include "scull/base/file_system.h"
 
 namespace scull {
-
 namespace {
 
 /// In `lib/`, beside the program's folder or else beside the Python extension.

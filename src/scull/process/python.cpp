@@ -1,11 +1,9 @@
 #include "scull/process/python.h"
 
-#include <sys/mman.h>
-
 #include <array>
-#include <cstdlib>
 #include <mutex>
 
+#include "scull/base/environment.h"
 #include "scull/base/error.h"
 #include "scull/base/stopwatch.h"
 #include "scull/process/python_archive.h"
@@ -23,19 +21,11 @@ using Sizes = std::array<uint64_t, 2>;
 std::mutex interpreter_mutex;
 std::optional<std::string> package_interpreter;
 
-Descriptor make_source_file() {
-  Descriptor file(memfd_create("scull-python", MFD_CLOEXEC));
-  file.write_all(python_archive(), 0);
-  return file;
-}
-
 }  // namespace
 
 std::string python_interpreter() {
-  if (const char* given = std::getenv("SCULL_PYTHON"); given != nullptr && *given != '\0')
-    return given;
   const std::scoped_lock lock(interpreter_mutex);
-  return package_interpreter.value_or("python3");
+  return environment_value("SCULL_PYTHON", package_interpreter.value_or("python3"));
 }
 
 void set_package_interpreter(const std::string& path) {
@@ -44,7 +34,7 @@ void set_package_interpreter(const std::string& path) {
 }
 
 std::string share_python_source(Subprocess::Options& options) {
-  static const Descriptor kSource = make_source_file();
+  static const Descriptor kSource = make_memory_file("scull-python", python_archive());
   options.descriptors[kSourceDescriptor] = kSource.number();
   return fmt::format("/proc/self/fd/{}", kSourceDescriptor);
 }

@@ -6,21 +6,19 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "scull/base/environment.h"
 #include "scull/base/error.h"
 #include "scull/base/file_system.h"
 
 namespace scull {
-namespace {
 
 std::string temporary_folder() {
-  const char* given = std::getenv("TMPDIR");
-  return canonical_path(given == nullptr || *given == '\0' ? "/var/tmp" : given);
+  return environment_value("TMPDIR", access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp");
 }
 
-}  // namespace
-
 ScratchFolder::ScratchFolder()
-    : ScratchFolder(temporary_folder(), "scull", "Point TMPDIR at a disk with room") {}
+    : ScratchFolder(canonical_path(temporary_folder()), "scull",
+                    "Point TMPDIR at a disk with room") {}
 
 // The sweeper waits for the end of a pipe that only this process holds open. It has a session of
 // its own, so that it is not killed with Scull's other programs.

@@ -4,8 +4,11 @@
 
 namespace scull {
 
-/// A private folder under `TMPDIR`, or else /var/tmp. It goes with this object, or with Scull,
-/// however that ends.
+/// `TMPDIR`; else `/var/tmp` if that can be written, since unlike `/tmp` it is seldom memory.
+std::string temporary_folder();
+
+/// A private folder in `temporary_folder`. It goes with this object, or with Scull, however that
+/// ends.
 class ScratchFolder {
  public:
   ScratchFolder();

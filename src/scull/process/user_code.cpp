@@ -84,11 +84,10 @@ nlohmann::json UserCode::ask(nlohmann::json request, std::string_view bytes,
 }
 
 bool imports_module(std::string_view source, std::string_view module) {
-  if (source.starts_with(kUtf8Bom)) source.remove_prefix(kUtf8Bom.size());
   const auto is_within = [&](const std::string& name) {
     return (name + ".").starts_with(std::string(module) + ".");
   };
-  return std::ranges::any_of(split(source, '\n'), [&](std::string_view line) {
+  return std::ranges::any_of(split(without_bom(source), '\n'), [&](std::string_view line) {
     return std::ranges::any_of(imports_of(line), is_within);
   });
 }

@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 
+#include "scull/base/environment.h"
 #include "scull/base/error.h"
 #include "scull/base/text.h"
 #include "scull/base/url.h"
@@ -24,11 +24,6 @@ bool is_s3(std::string_view url) { return scheme_of(url) == "s3" || scheme_of(ur
 
 /// A table in memory has such a path, and no file system holds it.
 bool is_remote(std::string_view path) { return is_url(path) && scheme_of(path) != "memory"; }
-
-void fill_in(std::string& value, const char* variable) {
-  const char* given = std::getenv(variable);
-  if (value.empty() && given != nullptr) value = given;
-}
 
 class DraftReader final : public ReadableFile {
  public:
@@ -171,8 +166,8 @@ class AnyFileSystem final : public FileSystem {
       return is_url(folder) && remote::is_within(url, normal_url(folder));
     });
     HadoopAccount account = is_model ? accounts_.of_models : accounts_.of_data;
-    fill_in(account.file_system, "SCULL_FS_NAME");
-    fill_in(account.ugi, "SCULL_FS_UGI");
+    if (account.file_system.empty()) account.file_system = environment_value("SCULL_FS_NAME");
+    if (account.ugi.empty()) account.ugi = environment_value("SCULL_FS_UGI");
     check_url(account.file_system, "the name of the file system");
     return account;
   }

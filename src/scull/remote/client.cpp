@@ -1,8 +1,8 @@
 #include "scull/remote/client.h"
 
 #include <algorithm>
-#include <cstdlib>
 
+#include "scull/base/environment.h"
 #include "scull/base/error.h"
 #include "scull/base/text.h"
 
@@ -16,8 +16,8 @@ double patience_seconds() { return number_from_environment("SCULL_REMOTE_TIMEOUT
 
 std::optional<double> number_from_environment(const char* name) {
   constexpr double kMost = 1e9;
-  const char* text = std::getenv(name);
-  if (text == nullptr || *text == '\0') return std::nullopt;
+  const std::string text = environment_value(name);
+  if (text.empty()) return std::nullopt;
   const double number = parse_real(text).value_or(0);
   if (number > 0) return std::min(number, kMost);
   fail("the variable {} is {}, and must be a number above 0", name, quote(text));

@@ -1,16 +1,15 @@
 #include "scull/remote/hadoop_client.h"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstdlib>
 #include <ctime>
 #include <filesystem>
 #include <random>
 
+#include "scull/base/environment.h"
 #include "scull/base/error.h"
 #include "scull/base/text.h"
 #include "scull/base/url.h"
@@ -64,8 +63,8 @@ std::string account_xml(std::string_view ugi) {
 
 std::string find_program(const std::string& given) {
   if (!given.empty()) return given;
-  const char* home = std::getenv("HADOOP_HOME");
-  const std::string in_home = home != nullptr ? join_path(home, "bin/hadoop") : "";
+  const std::string home = environment_value("HADOOP_HOME");
+  const std::string in_home = home.empty() ? "" : join_path(home, "bin/hadoop");
   return access(in_home.c_str(), X_OK) == 0 ? in_home : "hadoop";
 }
 
@@ -238,9 +237,9 @@ class HadoopClient final : public Client {
     options.descriptors[STDOUT_FILENO] = output.number();
     options.descriptors[STDERR_FILENO] = complaints.descriptor();
     // Anyone on the machine can read a command line, so the password goes in a nameless file.
-    const Descriptor account(memfd_create("scull-hadoop-account", MFD_CLOEXEC));
+    Descriptor account;
     if (!account_.ugi.empty()) {
-      account.write_all(account_xml(account_.ugi), 0);
+      account = make_memory_file("scull-hadoop-account", account_xml(account_.ugi));
       options.descriptors[kAccountDescriptor] = account.number();
       options.arguments.emplace_back("-conf");
       options.arguments.push_back(fmt::format("/dev/fd/{}", kAccountDescriptor));

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <chrono>
 
+#include "scull/process/scratch_folder.h"
+
 namespace scull::remote {
 namespace {
 
@@ -12,7 +14,7 @@ int64_t budget(int64_t held) {
   if (const std::optional<double> given = number_from_environment("SCULL_REMOTE_CACHE_MB"))
     return static_cast<int64_t>(*given * 1e6);
   struct statvfs disk{};
-  statvfs(scratch_folder().c_str(), &disk);
+  statvfs(temporary_folder().c_str(), &disk);
   return (held + static_cast<int64_t>(disk.f_bavail * disk.f_frsize)) / 2;
 }
 

@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include "scull/base/error.h"
+#include "scull/process/scratch_folder.h"
 
 namespace scull::remote {
 namespace {
@@ -17,18 +18,13 @@ template <typename Kind>
 [[noreturn]] void fail_to(std::string_view action) {
   const std::string reason = std::generic_category().message(errno);
   fail<Kind>("cannot {} the local copy of a remote file in {}: {}. Name another folder in TMPDIR",
-             action, scratch_folder(), reason);
+             action, temporary_folder(), reason);
 }
 
 }  // namespace
 
-std::string scratch_folder() {
-  if (const char* given = std::getenv("TMPDIR"); given != nullptr && *given != '\0') return given;
-  return access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
-}
-
 ScratchFile::ScratchFile() {
-  std::string path = scratch_folder() + "/scull-XXXXXX";
+  std::string path = temporary_folder() + "/scull-XXXXXX";
   const int number = mkostemp(path.data(), O_CLOEXEC);
   if (number < 0) fail_to<InputError>("make");
   file_ = Descriptor(number);

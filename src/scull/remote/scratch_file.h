@@ -2,17 +2,14 @@
 
 #include <cstdint>
 #include <span>
-#include <string>
 #include <string_view>
 
 #include "scull/process/descriptor.h"
 
 namespace scull::remote {
 
-/// `TMPDIR`; else `/var/tmp`, which unlike `/tmp` is seldom memory.
-std::string scratch_folder();
-
-/// Bytes on the local disk. The file has no name, and so goes with the process, however that ends.
+/// Bytes in `temporary_folder`. The file has no name, and so goes with the process, however that
+/// ends.
 class ScratchFile {
  public:
   ScratchFile();

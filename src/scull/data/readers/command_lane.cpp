@@ -9,8 +9,8 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
-#include <cstdlib>
 
+#include "scull/base/environment.h"
 #include "scull/base/error.h"
 #include "scull/base/stopwatch.h"
 #include "scull/data/readers/lane.h"
@@ -68,8 +68,8 @@ class CommandRun {
                                 {STDOUT_FILENO, their_output.number()},
                                 {kMarksDescriptor, their_marks.number()}});
     std::string python_path = share_python_source(options) + "/scull/_workers/startup";
-    if (const char* given = std::getenv("PYTHONPATH"); given != nullptr && *given != '\0') {
-      python_path += fmt::format(":{}", given);
+    if (const std::string given = environment_value("PYTHONPATH"); !given.empty()) {
+      python_path += ':' + given;
     }
     options.environment.insert({{"PYTHONPATH", python_path},
                                 {"SCULL_READER_SEED", std::to_string(setup.seed_of(portion))},

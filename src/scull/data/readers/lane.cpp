@@ -1,7 +1,5 @@
 #include "scull/data/readers/lane.h"
 
-#include <sys/mman.h>
-
 #include <csignal>
 #include <cstdlib>
 #include <nlohmann/json.hpp>
@@ -41,8 +39,8 @@ Subprocess::Options LaneSetup::process_options(Descriptor& config) const {
   const nlohmann::json given{{"path", reader().config_path},
                              {"folder", reader().config_folder},
                              {"tree", tree.is_object() ? tree : nlohmann::json::object()}};
-  config = Descriptor(memfd_create("scull-reader-config", MFD_CLOEXEC));
-  config.write_all(given.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace), 0);
+  config = make_memory_file("scull-reader-config",
+                            given.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
 
   Subprocess::Options process;
   process.descriptors[kConfigDescriptor] = config.number();
