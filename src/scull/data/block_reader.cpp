@@ -29,11 +29,8 @@ BlockReader::BlockReader(FileSystem& file_system, std::vector<DataFile> files, O
       files_(std::move(files)),
       options_(std::move(options)),
       file_(options_.first_file),
-      lines_to_skip_(options_.skipped_lines) {
-  for (size_t file = 0; file < std::min(file_, files_.size()); ++file) {
-    earlier_bytes_ += files_[file].bytes_to_read();
-  }
-}
+      lines_to_skip_(options_.skipped_lines),
+      earlier_bytes_(bytes_to_read(files_, file_)) {}
 
 bool BlockReader::next(TextBlock& block) {
   block.skipped_lines = 0;
@@ -70,9 +67,8 @@ void BlockReader::open_file() {
   const std::string_view head(padded.data(), padded.size() - kLinePadding);
   auto layout = std::make_shared<FileLayout>();
   for (std::string_view rest = head; layout->first_line.empty() && !rest.empty();) {
-    const std::string_view line = rest.substr(0, rest.find('\n'));
+    const std::string_view line = next_part(rest, '\n');
     if (!trim(line).empty()) layout->first_line = line;
-    rest.remove_prefix(line.size() + 1);
   }
   if (options_.survey && !layout->first_line.empty()) options_.survey(path, head, *layout);
   const DataFile& file = files_[file_];

@@ -66,7 +66,7 @@ class BlockReader {
   Options options_;
   size_t file_;
   int64_t lines_to_skip_;
-  int64_t earlier_bytes_ = 0;  // Of the files before `file_`.
+  int64_t earlier_bytes_;  // Of the files before `file_`.
 
   std::unique_ptr<TextStream> stream_;
   std::shared_ptr<const FileLayout> layout_;

@@ -6,14 +6,11 @@
 #include "scull/base/text.h"
 
 namespace scull {
-namespace {
 
 Encoder::Purpose purpose_of(const LoaderOptions& options) {
   if (!options.needs_label) return Encoder::Purpose::kPrediction;
   return options.is_training_data ? Encoder::Purpose::kTraining : Encoder::Purpose::kEvaluation;
 }
-
-}  // namespace
 
 class ColumnParsing::Parser final : public RowParser {
  public:

@@ -7,6 +7,8 @@
 
 namespace scull {
 
+Encoder::Purpose purpose_of(const LoaderOptions& options);
+
 /// What the threads of one pass share to turn a user's columns into rows.
 class ColumnParsing {
  public:

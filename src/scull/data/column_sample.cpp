@@ -6,6 +6,7 @@
 #include <map>
 #include <numeric>
 #include <set>
+#include <unordered_map>
 
 #include "scull/base/interruption.h"
 #include "scull/base/log.h"
@@ -151,16 +152,14 @@ class Collector {
 bool collect(const TextBlock& block, const std::string& path, int64_t& line, CellReader& reader,
              std::span<Cell> cells, Collector& collector) {
   line += block.skipped_lines;
-  if (block.is_overlong_line) {
-    fail("{}:{}: the line is longer than the limit of {} bytes", path, line + 1, kLongestLine);
-  }
+  if (block.is_overlong_line) fail("{}:{}: {}", path, line + 1, line_too_long());
   reader.enter_file(*block.layout);
   for (std::string_view rest = block.text; !rest.empty();) {
     std::string_view record = rest.substr(0, find_record_end(rest, block.layout->delimiting));
     rest.remove_prefix(std::min(record.size() + 1, rest.size()));
     const int64_t first_line = line + 1;
     line += 1 + std::ranges::count(record, '\n');
-    if (record.starts_with(kUtf8Bom)) record.remove_prefix(kUtf8Bom.size());
+    record = without_bom(record);
     while (record.ends_with('\r')) record.remove_suffix(1);
     try {
       if (trim(record).empty() || !reader.read(record, cells)) continue;

@@ -94,7 +94,7 @@ class OwnRecords final : public BlockSource {
 
   const ParsedBlock* next() override {
     const ParsedBlock* block = source_->next();
-    if (block == nullptr || files_[block->file].part.kind != FilePart::Kind::kRecords) return block;
+    if (block == nullptr || !files_[block->file].is_divided_by_record()) return block;
     own_.file = block->file;
     own_.lines_before = block->lines_before;
     own_.lines = block->lines;
@@ -171,10 +171,7 @@ LoaderOptions share_of(FileSystem& file_system, LoaderOptions whole, Share share
 
 std::unique_ptr<BlockSource> with_own_records(std::unique_ptr<BlockSource> source,
                                               const LoaderOptions& options) {
-  const auto is_divided = [](const DataFile& file) {
-    return file.part.kind == FilePart::Kind::kRecords;
-  };
-  if (std::ranges::none_of(options.files, is_divided)) return source;
+  if (std::ranges::none_of(options.files, &DataFile::is_divided_by_record)) return source;
   return std::make_unique<OwnRecords>(std::move(source), options);
 }
 

@@ -54,9 +54,7 @@ class ExampleSource final : public BlockSource {
       return block_.rows.rows > 0;
     }
     while (!rest_.empty() && block_.rows.rows < kBlockRows) {
-      const std::string_view line = rest_.substr(0, rest_.find('\n'));
-      rest_.remove_prefix(std::min(line.size() + 1, rest_.size()));
-      read_line(line);
+      read_line(trim(without_bom(next_part(rest_, '\n'))));
     }
     if (rest_.empty()) block_.damage = text_.damage;
     const int64_t left = std::ssize(rest_) * text_.disk_bytes.size();
@@ -73,15 +71,13 @@ class ExampleSource final : public BlockSource {
     rest_ = text_.text;
     if (text_.is_overlong_line) {
       ++line_number_;
-      reject(fmt::format("the line is longer than the limit of {} bytes", kLongestLine));
+      reject(line_too_long());
     }
     return true;
   }
 
   void read_line(std::string_view line) {
     ++line_number_;
-    if (line.starts_with(kUtf8Bom)) line.remove_prefix(kUtf8Bom.size());
-    line = trim(line);
     const int64_t before = block_.rows.rows;
     const Random of_file = Random(options_.sampling.seed).fork(kExampleStream).fork(block_.file);
     try {

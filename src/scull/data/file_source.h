@@ -7,8 +7,8 @@
 
 namespace scull {
 
-/// The blocks of the files from `start` on, whether those are text or tables, or a user's reader
-/// reads them. The options must outlive the source.
+/// The blocks of the files from `start` on, whether those are text, tables or images, or a user's
+/// reader reads them. The options must outlive the source.
 std::unique_ptr<BlockSource> make_file_source(FileSystem& file_system, ThreadTeam& team,
                                               const LoaderOptions& options,
                                               const DataPosition& start);

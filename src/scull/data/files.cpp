@@ -28,17 +28,26 @@ bool is_run_output(std::string_view name) {
   return name == "report.html" || name == "events.out.tfevents.scull";
 }
 
+bool holds_run(FileSystem& file_system, const std::string& folder) {
+  return file_system.info(join_path(folder, ".scull-lock")).has_value();
+}
+
+FileInfo info_of_listed(FileSystem& file_system, const std::string& path) {
+  const std::optional<FileInfo> info = file_system.info(path);
+  if (!info) fail("{}: this link leads nowhere. Mend it or remove it", path);
+  return *info;
+}
+
 void add_folder(FileSystem& file_system, const std::string& folder, std::vector<DataFile>& files) {
-  const bool holds_run = file_system.info(join_path(folder, ".scull-lock")).has_value();
+  const bool has_run = holds_run(file_system, folder);
   const size_t files_before = files.size();
   std::vector<std::string> inner_folders;
   for (const std::string& name : file_system.list(folder)) {
-    if (is_litter(name) || (holds_run && is_run_output(name))) continue;
+    if (is_litter(name) || (has_run && is_run_output(name))) continue;
     const std::string path = join_path(folder, name);
-    const std::optional<FileInfo> info = file_system.info(path);
-    if (!info) fail("{}: this link leads nowhere. Mend it or remove it", path);
-    if (info->kind != FileInfo::Kind::kFolder) {
-      files.push_back({path, *info});
+    const FileInfo info = info_of_listed(file_system, path);
+    if (info.kind != FileInfo::Kind::kFolder) {
+      files.push_back({path, info});
     } else if (!name.starts_with('.')) {
       inner_folders.push_back(path);
     }
@@ -65,11 +74,10 @@ void walk_folder(FileSystem& file_system, const std::string& folder, std::vector
   for (const std::string& name : file_system.list(folder)) {
     if (name.starts_with('.') || is_litter(name)) continue;
     const std::string path = join_path(folder, name);
-    const std::optional<FileInfo> info = file_system.info(path);
-    if (!info) fail("{}: this link leads nowhere. Mend it or remove it", path);
-    if (info->kind != FileInfo::Kind::kFolder) {
-      files.push_back({path, *info});
-    } else if (!file_system.info(join_path(path, ".scull-lock"))) {  // A run's output is no data.
+    const FileInfo info = info_of_listed(file_system, path);
+    if (info.kind != FileInfo::Kind::kFolder) {
+      files.push_back({path, info});
+    } else if (!holds_run(file_system, path)) {  // A run's output is no data.
       walk_folder(file_system, path, files, above);
     }
   }
@@ -84,12 +92,11 @@ std::vector<DataFile> files_of(FileSystem& file_system, const std::string& patte
   if (paths.empty()) fail("{}: no such file or folder", pattern);
   std::vector<DataFile> files;
   for (const std::string& path : paths) {
-    const std::optional<FileInfo> info = file_system.info(path);
-    if (!info) fail("{}: this link leads nowhere. Mend it or remove it", path);
-    if (info->kind == FileInfo::Kind::kFolder) {
+    const FileInfo info = info_of_listed(file_system, path);
+    if (info.kind == FileInfo::Kind::kFolder) {
       add(path, files);
     } else {
-      files.push_back({path, *info});
+      files.push_back({path, info});
     }
   }
   drop_side_files(files);
@@ -98,6 +105,13 @@ std::vector<DataFile> files_of(FileSystem& file_system, const std::string& patte
 }
 
 }  // namespace
+
+int64_t bytes_to_read(std::span<const DataFile> files, size_t end) {
+  int64_t bytes = 0;
+  for (const DataFile& file : files.first(std::min(end, files.size())))
+    bytes += file.bytes_to_read();
+  return bytes;
+}
 
 std::vector<DataFile> find_data_files(FileSystem& file_system, const std::string& pattern) {
   return files_of(file_system, pattern,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -26,9 +27,14 @@ struct DataFile {
   FileInfo info;
   FilePart part;
 
+  bool is_stream() const { return info.kind == FileInfo::Kind::kStream; }
+  bool is_divided_by_record() const { return part.kind == FilePart::Kind::kRecords; }
   bool is_cut() const { return part.kind == FilePart::Kind::kBytes; }
   int64_t bytes_to_read() const { return is_cut() ? part.bytes.size() : info.size; }
 };
+
+/// Of all the files, or of those before number `end`.
+int64_t bytes_to_read(std::span<const DataFile> files, size_t end = SIZE_MAX);
 
 /// The files that a file name, folder, glob or "-" stands for, in sorted order. A folder is not
 /// searched in depth. Throws an `InputError` if there are none.

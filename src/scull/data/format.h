@@ -17,6 +17,10 @@ inline constexpr size_t kLongestLine = 1 << 20;
 /// Parsers may read this far past the end of a line.
 inline constexpr size_t kLinePadding = 32;
 
+inline std::string line_too_long() {
+  return fmt::format("the line is longer than the limit of {} bytes", kLongestLine);
+}
+
 /// A fault in one line. The message names the slot; the loader adds the file and the line.
 class BadRow : public std::runtime_error {
  public:

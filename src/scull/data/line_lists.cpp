@@ -1,6 +1,7 @@
 #include "scull/data/line_lists.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "scull/base/interruption.h"
 #include "scull/base/text.h"
@@ -12,8 +13,7 @@ namespace scull {
 void widen_to_longest_lists(FileSystem& file_system, std::vector<DataFile> files,
                             const LineLists& format, std::span<int64_t> widths) {
   if (widths.empty()) return;
-  std::erase_if(files,
-                [](const DataFile& file) { return file.info.kind == FileInfo::Kind::kStream; });
+  std::erase_if(files, std::mem_fn(&DataFile::is_stream));
   std::vector<int64_t> lengths(widths.size());
   BlockReader reader(file_system, std::move(files), {});
   for (TextBlock block; reader.next(block);) {

@@ -13,10 +13,7 @@ namespace {
 Schema schema_with(const std::array<Field, 3>& texts, int64_t negatives) {
   Schema schema;
   schema.fields.push_back({"label", Field::Kind::kLabel});
-  for (const Field& text : texts) {
-    schema.slots.push_back({text.name, schema.fields.size(), 0, text.width});
-    schema.fields.push_back(text);
-  }
+  for (const Field& text : texts) schema.add_slot(text);
   schema.slots.back().is_optional = true;
   schema.fields.push_back({"has_negatives", Field::Kind::kNumbers, negatives});
   return schema;

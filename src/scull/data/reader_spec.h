@@ -119,8 +119,8 @@ inline constexpr std::string_view kUserReaderFormat = "reader";
 
 /// How text becomes rows. A saved model remembers it.
 struct ReaderSpec {
-  /// The name of a `Format`; or, for a schema with features, of a `ColumnFormat`; or
-  /// `kUserReaderFormat`.
+  /// The name of a `Format`; or, for a schema with features, of a `ColumnFormat` or
+  /// `kTableFormat`; or of an `ExampleFormat`; or `kImageFormat` or `kUserReaderFormat`.
   std::string format = "slot";
   /// For formats that hash their tokens: `xxh32` or `python2`.
   std::string hash = "xxh32";

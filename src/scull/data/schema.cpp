@@ -25,6 +25,12 @@ void add_label(const Label& label, Schema& schema) {
 
 }  // namespace
 
+Slot& Schema::add_slot(Field field) {
+  slots.push_back({field.name, fields.size(), 0, field.width});
+  fields.push_back(std::move(field));
+  return slots.back();
+}
+
 const FeatureSet& Schema::feature_set() const {
   SCULL_ASSERT(features.has_value());
   return *features;
@@ -69,8 +75,7 @@ Schema schema_of(FeatureSet features) {
   using Kind = Field::Kind;
   Schema schema;
   const auto add = [&](const std::string& slot, Field field) {
-    schema.slots.push_back({slot, schema.fields.size(), 0, field.width});
-    schema.fields.push_back(std::move(field));
+    schema.add_slot(std::move(field)).name = slot;
   };
   const Label& label = features.label;
   add_label(label, schema);
@@ -89,6 +94,13 @@ Schema schema_of(FeatureSet features) {
   }
   schema.features = std::move(features);
   return schema;
+}
+
+Label numbered_classes(int64_t count) {
+  Label label{.column = "label", .task = Task::kMulticlass};
+  for (int64_t number = 0; number < count; ++number)
+    label.classes.push_back(std::to_string(number));
+  return label;
 }
 
 Schema multitask_slot_schema(const std::vector<std::string>& task_names) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "scull/data/features.h"
 
 namespace scull {
@@ -54,6 +55,9 @@ struct Schema {
   /// Without features: what the label is, unless `label` can tell from the slots.
   std::optional<Label> slot_label;
 
+  /// Adds a field, and a slot of the same name that fills it.
+  Slot& add_slot(Field field);
+
   /// The schema must have features.
   const FeatureSet& feature_set() const;
   /// What one encoded row takes.
@@ -81,6 +85,9 @@ inline constexpr std::string_view kTimeField = "time";
 /// named after its feature, so the two slots of a list have one name. A width that is not fitted
 /// yet counts as 1.
 Schema schema_of(FeatureSet features);
+
+/// A multi-class label whose classes are called by their numbers from 0.
+Label numbered_classes(int64_t count);
 
 /// Only the label's field and its slots, which are named after the tasks.
 Schema multitask_slot_schema(const std::vector<std::string>& task_names);

@@ -3,8 +3,7 @@
 namespace scull {
 
 void add_ids(Schema& schema, const std::string& name, uint64_t id_count, int64_t width) {
-  schema.slots.push_back({name, schema.fields.size(), 0, width});
-  schema.fields.push_back({name, Field::Kind::kIds, width, id_count});
+  schema.add_slot({name, Field::Kind::kIds, width, id_count});
 }
 
 void add_list(Schema& schema, const std::string& name, uint64_t id_count) {
@@ -15,15 +14,8 @@ void add_list(Schema& schema, const std::string& name, uint64_t id_count) {
 
 Schema labelled_schema(int64_t classes) {
   Schema schema;
-  schema.fields.push_back({"label", Field::Kind::kLabel});
-  schema.slots.push_back({"label", kLabelField});
-  if (classes == 2) return schema;
-  Label& label = schema.slot_label.emplace();
-  label.column = "label";
-  label.task = Task::kMulticlass;
-  for (int64_t number = 0; number < classes; ++number) {
-    label.classes.push_back(std::to_string(number));
-  }
+  schema.add_slot({"label", Field::Kind::kLabel});
+  if (classes != 2) schema.slot_label = numbered_classes(classes);
   return schema;
 }
 

@@ -46,10 +46,7 @@ class alignas(kCacheLine) Surveyor {
 
   void read_block() {
     for (std::string_view rest = block.text; !rest.empty();) {
-      std::string_view line = rest.substr(0, rest.find('\n'));
-      rest.remove_prefix(std::min(line.size() + 1, rest.size()));
-      if (line.starts_with(kUtf8Bom)) line.remove_prefix(kUtf8Bom.size());
-      read_line(trim(line));
+      read_line(trim(without_bom(next_part(rest, '\n'))));
     }
   }
 

@@ -43,7 +43,7 @@ struct Worker {
 
 class IdleWorkers {
  public:
-  ~IdleWorkers() { end(); }
+  ~IdleWorkers() { disown_inherited(); }
 
   std::unique_ptr<Worker> take() {
     const std::scoped_lock lock(mutex_);
@@ -59,12 +59,6 @@ class IdleWorkers {
   void keep(std::unique_ptr<Worker> worker) {
     const std::scoped_lock lock(mutex_);
     workers_.push_back(std::move(worker));
-  }
-
-  void end() {
-    const std::scoped_lock lock(mutex_);
-    disown_inherited();
-    workers_.clear();
   }
 
  private:
@@ -211,7 +205,5 @@ class ParquetTable final : public Table {
 std::unique_ptr<Table> open_parquet_table(FileSystem& file_system, const DataFile& file) {
   return std::make_unique<ParquetTable>(file_system, file);
 }
-
-void end_idle_parquet_workers() { idle_workers().end(); }
 
 }  // namespace scull

@@ -8,7 +8,4 @@ namespace scull {
 /// process is kept for the next file, since starting it costs more than reading a small one.
 std::unique_ptr<Table> open_parquet_table(FileSystem& file_system, const DataFile& file);
 
-/// Ends the processes that are kept, for a program that goes on after its work with Scull.
-void end_idle_parquet_workers();
-
 }  // namespace scull

@@ -37,9 +37,9 @@ void TableCells::enter(const TableRows& rows) {
     column.constant = source.array == nullptr ? &source.constant : nullptr;
     column.values = {};
     if (column.constant != nullptr) continue;
-    column.values = Values(*source.array, *source.type);
+    column.values = ArrayValues(*source.array, *source.type);
     if (source.type->is_list())
-      column.items = Values(*source.array->children[0], source.type->parts[0]);
+      column.items = ArrayValues(*source.array->children[0], source.type->parts[0]);
   }
 }
 
@@ -49,7 +49,8 @@ inline bool TableCells::is_marked_missing(double number) const {
 
 /// It takes only the plain cases. All others go the way of text, which alone defines what a value
 /// means.
-inline bool TableCells::decode_number(const Values& values, int64_t index, float& number) const {
+inline bool TableCells::decode_number(const ArrayValues& values, int64_t index,
+                                      float& number) const {
   if (!values.is_number()) return false;
   const double real = values.real_at(index);
   if (values.is_null(index) || is_marked_missing(real)) {
@@ -61,7 +62,7 @@ inline bool TableCells::decode_number(const Values& values, int64_t index, float
   return true;
 }
 
-std::string_view TableCells::number_text(const Values& values, int64_t index) {
+std::string_view TableCells::number_text(const ArrayValues& values, int64_t index) {
   const double real = values.real_at(index);
   if (is_marked_missing(real)) return {};
   if (values.kind == Kind::kSigned) return texts_.integer(values.signed_at(index));
@@ -69,7 +70,7 @@ std::string_view TableCells::number_text(const Values& values, int64_t index) {
   return values.width == 8 ? texts_.real(real) : texts_.real(static_cast<float>(real));
 }
 
-std::string_view TableCells::text_of(const Values& values, int64_t index) {
+std::string_view TableCells::text_of(const ArrayValues& values, int64_t index) {
   if (values.is_null(index)) return {};
   switch (values.kind) {
     case Kind::kText:
@@ -84,7 +85,8 @@ std::string_view TableCells::text_of(const Values& values, int64_t index) {
     case Kind::kFloat:
       return number_text(values, index);
     case Kind::kBool:
-      return texts_.copy(Values::bit_at(values.data, values.offset + index) ? "true" : "false");
+      return texts_.copy(ArrayValues::bit_at(values.data, values.offset + index) ? "true"
+                                                                                 : "false");
     case Kind::kDecimal:
       return texts_.decimal(
           {values.data + (values.offset + index) * values.width, static_cast<size_t>(values.width)},
@@ -97,7 +99,7 @@ std::string_view TableCells::text_of(const Values& values, int64_t index) {
       if (std::cmp_greater_equal(code, dictionary.length)) {
         throw BadRow(fmt::format("a dictionary has no entry {}", static_cast<int64_t>(code)));
       }
-      return text_of(Values(dictionary, values.type->parts[0]), static_cast<int64_t>(code));
+      return text_of(ArrayValues(dictionary, values.type->parts[0]), static_cast<int64_t>(code));
     }
     default:
       return {};

@@ -32,20 +32,18 @@ class TableCells {
   bool has_missing_numbers() const { return !missing_numbers_.empty(); }
 
  private:
-  using Values = ArrayValues;
-
   struct Column {
     Cell::Use use = Cell::Use::kText;
-    Values values;
-    Values items;  // Of a list.
+    ArrayValues values;
+    ArrayValues items;  // Of a list.
     const std::string* constant = nullptr;
     std::vector<std::string_view> texts;
     std::vector<float> numbers;
   };
 
   bool is_marked_missing(double number) const;
-  bool decode_number(const Values& values, int64_t index, float& number) const;
-  std::string_view number_text(const Values& values, int64_t index);
+  bool decode_number(const ArrayValues& values, int64_t index, float& number) const;
+  std::string_view number_text(const ArrayValues& values, int64_t index);
   void read_list(Column& column, int64_t row, Cell& cell);
 
   std::vector<double> missing_numbers_;

@@ -42,12 +42,9 @@ TableReader::TableReader(FileSystem& file_system, const std::vector<DataFile>& f
       files_(files),
       request_(request),
       first_row_(first_row),
-      threads_(threads) {
-  rows_.file = first_file;
-  for (size_t file = 0; file < std::min(first_file, files.size()); ++file) {
-    earlier_bytes_ += files[file].info.size;
-  }
-}
+      threads_(threads),
+      earlier_bytes_(bytes_to_read(files, first_file)),
+      rows_{.file = first_file} {}
 
 const TableRows* TableReader::next() {
   while (rows_.file < files_.size()) {

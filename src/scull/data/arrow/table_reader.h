@@ -60,7 +60,7 @@ class TableReader {
   const ColumnRequest& request_;
   int64_t first_row_;
   int threads_;
-  int64_t earlier_bytes_ = 0;
+  int64_t earlier_bytes_;
 
   std::unique_ptr<Table> table_;
   int64_t rows_read_ = 0;

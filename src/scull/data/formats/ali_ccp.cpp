@@ -22,11 +22,11 @@ constexpr std::array<std::string_view, 23> kFields{
 /// first cell without a colon, at which it stops; or nothing.
 template <typename Use>
 std::optional<std::string_view> for_each_id(std::string_view line, size_t fields, const Use& use) {
-  for (size_t cell = 0; cell < kLeadingCells; ++cell) next_cell(line);
+  for (size_t cell = 0; cell < kLeadingCells; ++cell) next_part(line, ',');
   std::string_view name;
   size_t field = kFields.size();
   while (!line.empty()) {
-    const std::string_view cell = trim(next_cell(line));
+    const std::string_view cell = trim(next_part(line, ','));
     const size_t colon = cell.find(':');
     if (colon == std::string_view::npos) return cell;
     if (cell.substr(0, colon) != name) {
@@ -96,10 +96,7 @@ class AliCcpParser final : public RowParser {
       ids_of(field, batch)[counts_[field]++] =
           parse_id(id, schema_.fields[slot.field].id_count, kFields[field]);
     } else if (slot.is_list) {
-      reject(kFields[field],
-             "it has more than {} ids. The limit is {}, or in a stream the longest list that the "
-             "model was trained on",
-             slot.width, kWidestFeature);
+      reject_full_list(kFields[field], slot.width);
     }
   }
 

@@ -41,7 +41,7 @@ class CensusParser final : public RowParser {
     float* labels = &batch.columns[kLabelField].numbers[batch.rows * std::ssize(names_)];
     for (size_t column = 0; column < names_.size(); ++column) {
       const size_t task = task_in(column);
-      const std::string_view cell = next_cell(rest);
+      const std::string_view cell = next_part(rest, ',');
       labels[task] = needs_label_ ? parse_task_label(cell, names_[task]) : 0;
     }
     std::span<float> out(&batch.columns[kNumbersField].numbers[batch.rows * width_], width_);
@@ -83,7 +83,7 @@ class CensusParser final : public RowParser {
     if (rest.size() > 1 && rest[1] == ',' && rest[0] >= '0' && rest[0] <= '9') {
       return static_cast<float>(std::exchange(rest, rest.substr(2))[0] - '0');
     }
-    return static_cast<float>(parse_number(trim(next_cell(rest)), "input"));
+    return static_cast<float>(parse_number(trim(next_part(rest, ',')), "input"));
   }
 
   std::vector<std::string> names_;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <string_view>
 
 #include "scull/base/text.h"
@@ -9,17 +8,10 @@
 /// What the formats of PaddleRec's multi-task models share: cells between commas, without quotes.
 namespace scull::formats {
 
-/// The cell at the start of `rest`, which then moves past its comma.
-inline std::string_view next_cell(std::string_view& rest) {
-  const std::string_view cell = rest.substr(0, rest.find(','));
-  rest.remove_prefix(std::min(cell.size() + 1, rest.size()));
-  return cell;
-}
-
 /// Counted from 0. Empty beyond the last.
 inline std::string_view cell_at(std::string_view line, int64_t position) {
-  for (; position > 0 && !line.empty(); --position) next_cell(line);
-  return trim(next_cell(line));
+  for (; position > 0 && !line.empty(); --position) next_part(line, ',');
+  return trim(next_part(line, ','));
 }
 
 /// 0 or 1; or nothing, for an unknown label.

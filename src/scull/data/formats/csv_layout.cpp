@@ -342,14 +342,12 @@ class Survey {
     if (separator != ";" && !marks.needs_comma) return 0;
     fail(
         "{}: in {} the point could be a decimal mark or stand between thousands, and no other "
-        "number "
-        "shows which. Set data.decimal to \".\" or \",\" to say which mark is the decimal",
+        "number shows which. Set data.decimal to \".\" or \",\" to say which mark is the decimal",
         path_, quote(marks.open_point));
   }
 
   std::vector<size_t> number_positions() const {
     std::vector<size_t> positions;
-
     for (const ColumnRequest::Wanted& column : request_.columns) {
       if (!column.holds_numbers) continue;
       if (const auto position = csv_position(layout_, column.name)) positions.push_back(*position);

@@ -14,13 +14,6 @@ std::string name_of(int64_t column) {
   return std::string(kVectorSlots[std::min<int64_t>(column, 2)]);
 }
 
-/// The text before the next tab. `rest` moves past that tab.
-std::string_view next_column(std::string_view& rest) {
-  const std::string_view column = rest.substr(0, rest.find('\t'));
-  rest.remove_prefix(std::min(column.size() + 1, rest.size()));
-  return column;
-}
-
 /// `out` holds zeros, as nearly all of a bag of words does, so runs of them are only stepped over.
 void read_vector(std::string_view text, int64_t column, std::span<float> out) {
   static const uint64_t kFourZeros = load_word("0,0,0,0,");
@@ -67,10 +60,11 @@ class DssmParser final : public RowParser {
     for (size_t field = 0; field < batch.columns.size(); ++field) {
       std::ranges::fill(row_of(field), 0.0F);
     }
-    read_vector(next_column(line), 0, row_of(kQueryField));
-    read_vector(next_column(line), 1, row_of(kMatchField));
+    read_vector(next_part(line, '\t'), 0, row_of(kQueryField));
+    read_vector(next_part(line, '\t'), 1, row_of(kMatchField));
     for (int64_t negative = 0; negative < negatives; ++negative) {
-      read_vector(next_column(line), 2, row_of(kNegativesField).subspan(negative * width_, width_));
+      read_vector(next_part(line, '\t'), 2,
+                  row_of(kNegativesField).subspan(negative * width_, width_));
       row_of(kPresenceField)[negative] = 1;
     }
   }
@@ -85,8 +79,8 @@ class DssmParser final : public RowParser {
           quote(column), 2 + negatives_));
     }
     line = trim(line);
-    for (int64_t skipped = 1; skipped < number; ++skipped) next_column(line);
-    return std::string(next_column(line));
+    for (int64_t skipped = 1; skipped < number; ++skipped) next_part(line, '\t');
+    return std::string(next_part(line, '\t'));
   }
 
  private:

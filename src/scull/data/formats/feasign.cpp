@@ -71,12 +71,7 @@ class FeasignParser final : public RowParser {
     }
     const uint64_t id = parse_id(value, kNoId, slot.name);
     if (id == 0) return;
-    if (counts_[index] == slot.width) {
-      reject(slot.name,
-             "it has more than {} ids. The limit is {}, or in a stream the longest list that the "
-             "model was trained on",
-             slot.width, kWidestFeature);
-    }
+    if (counts_[index] == slot.width) reject_full_list(slot.name, slot.width);
     column.ids[batch.rows * slot.width + counts_[index]++] = id;
   }
 

@@ -152,7 +152,7 @@ TextStream::Options joining(FileSystem& file_system, const std::vector<DataFile>
     const auto [earlier, is_new] = by_stem[stem].emplace(column, file.path);
     if (!is_new) fail("{} and {} both hold {}", earlier->second, file.path, quote(column));
   }
-  const bool is_piped = files.size() == 1 && files[0].info.kind == FileInfo::Kind::kStream;
+  const bool is_piped = files.size() == 1 && files[0].is_stream();
   if (is_piped && columns.size() == 1) by_stem[""][columns[0]] = files[0].path;
   if (by_stem.empty()) {
     fail("{}: parallel text has a file for each column, with a name like text.{}", files[0].path,

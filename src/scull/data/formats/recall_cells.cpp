@@ -11,13 +11,6 @@
 namespace scull::formats::recall_cells_format {
 namespace {
 
-/// The text before the next separator. `rest` moves past that.
-std::string_view next_cell(std::string_view& rest, char separator) {
-  const std::string_view cell = rest.substr(0, rest.find(separator));
-  rest.remove_prefix(std::min(cell.size() + 1, rest.size()));
-  return trim(cell);
-}
-
 /// The number before the next comma, in a padded line. A short decimal is the quotient of two exact
 /// doubles, which rounds as the general parser does.
 double next_number(std::string_view& rest, std::string_view slot) {
@@ -39,7 +32,7 @@ double next_number(std::string_view& rest, std::string_view slot) {
              scale;
     }
   }
-  return parse_number(next_cell(rest, ','), slot);
+  return parse_number(trim(next_part(rest, ',')), slot);
 }
 
 /// A cell is a label, an id, or numbers with commas between them. A last cell that is the label may
@@ -62,7 +55,7 @@ class CellParser final : public RowParser {
     for (const size_t index : order_) {
       const Field& field = fields_[index];
       Column& column = batch.columns[index];
-      const std::string_view text = next_cell(line, separator_);
+      const std::string_view text = trim(next_part(line, separator_));
       if (field.kind == Field::Kind::kIds) {
         column.ids[batch.rows] = parse_id(text, field.id_count, field.name);
       } else if (field.kind == Field::Kind::kNumbers) {
@@ -75,7 +68,7 @@ class CellParser final : public RowParser {
 
   std::string cell(std::string_view line, std::string_view column) const override {
     for (size_t position = 0; position < order_.size(); ++position) {
-      const std::string_view text = next_cell(line, separator_);
+      const std::string_view text = trim(next_part(line, separator_));
       if (column == fields_[order_[position]].name || column == std::to_string(position + 1)) {
         return std::string(text);
       }

@@ -97,11 +97,7 @@ class DinParser final : public RowParser {
 
   static Parts parts_of(std::string_view line) {
     Parts parts;
-    for (std::string_view& part : parts) {
-      const size_t size = std::min(line.find(';'), line.size());
-      part = trim(line.substr(0, size));
-      line.remove_prefix(std::min(size + 1, line.size()));
-    }
+    for (std::string_view& part : parts) part = trim(next_part(line, ';'));
     return parts;
   }
 

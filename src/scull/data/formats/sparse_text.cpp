@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "scull/base/registry.h"
 #include "scull/base/text.h"
@@ -84,11 +85,11 @@ class SparseReader final : public CellReader {
 template <Dialect kDialect>
 void survey(const std::string& path, std::string_view head, const ColumnRequest& request,
             FileLayout& layout) {
-  std::unordered_map<std::string_view, bool> seen;
+  std::unordered_set<std::string_view> seen;
   for (const std::string_view line : split(head, '\n')) {
     try {
       for_each_item(kDialect, trim(line), [&](std::string_view column, std::string_view) {
-        if (seen.size() < kMostColumns && seen.emplace(column, true).second) {
+        if (seen.size() < kMostColumns && seen.insert(column).second) {
           layout.columns.emplace_back(column);
         }
       });

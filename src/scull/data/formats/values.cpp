@@ -8,6 +8,13 @@
 
 namespace scull::formats {
 
+void reject_full_list(std::string_view slot, int64_t width) {
+  reject(slot,
+         "it has more than {} ids. The limit is {}, or in a stream the longest list that the model "
+         "was trained on",
+         width, kWidestFeature);
+}
+
 double parse_number(std::string_view text, std::string_view slot) {
   const std::optional<double> number = parse_real(text);
   if (!number) reject(slot, "{} is not a number", quote(text));

@@ -25,6 +25,9 @@ inline std::string_view next_token(std::string_view& rest) {
   return {begin, end};
 }
 
+/// For a list that has filled its `width`, and has another id.
+[[noreturn]] void reject_full_list(std::string_view slot, int64_t width);
+
 /// A decimal number that is finite as a float32.
 double parse_number(std::string_view text, std::string_view slot);
 

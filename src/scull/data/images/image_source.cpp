@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "scull/base/shuffle.h"
 #include "scull/base/text.h"
 #include "scull/data/column_format.h"
 #include "scull/data/images/collection.h"
@@ -80,7 +81,6 @@ class ImageSource final : public BlockSource {
       if (column == "file" || column == "label") continue;
       fail("images have the columns 'file' and 'label', and no {}", quote(column));
     }
-    for (const DataFile& file : options.files) total_bytes_ += file.info.size;
     choose_order();
   }
 
@@ -121,10 +121,7 @@ class ImageSource final : public BlockSource {
       if (hold_out.takes(number) == hold_out.gives_held_out) order_.push_back(number);
     }
     if (options_.sampling.shuffle_window == 0) return;
-    Random random = Random(options_.sampling.seed).fork(kOrderStream);
-    for (size_t left = order_.size(); left > 1; --left) {
-      std::swap(order_[left - 1], order_[random.below(left)]);
-    }
+    shuffle_in_place(order_, Random(options_.sampling.seed).fork(kOrderStream));
   }
 
   int64_t number_of(int64_t line) const { return order_[block_.lines_before + line]; }
@@ -189,7 +186,7 @@ class ImageSource final : public BlockSource {
   bool is_augmented_;
   Collection collection_;
   std::map<std::string, float> classes_;
-  int64_t total_bytes_ = 0;
+  int64_t total_bytes_ = bytes_to_read(options_.files);
   std::vector<int64_t> order_;
   std::vector<Worker> workers_;
   ParsedBlock block_;
@@ -202,17 +199,10 @@ class ImageSource final : public BlockSource {
 }  // namespace images
 
 Schema image_schema(const ImageOptions& size, int64_t classes) {
-  const std::string name(kImageField);
-  const int64_t pixels = size.height * size.width * size.channels;
-  Schema schema;
-  schema.fields = {{"label", Field::Kind::kLabel}, {name, Field::Kind::kNumbers, pixels}};
-  schema.slots = {{"label", kLabelField}, {name, images::kPixelsField, 0, pixels}};
-  Label& label = schema.slot_label.emplace();
-  label.column = "label";
-  label.task = Task::kMulticlass;
-  for (int64_t number = 0; number < classes; ++number) {
-    label.classes.push_back(std::to_string(number));
-  }
+  Schema schema{.slot_label = numbered_classes(classes)};
+  schema.add_slot({"label", Field::Kind::kLabel});
+  schema.add_slot(
+      {std::string(kImageField), Field::Kind::kNumbers, size.height * size.width * size.channels});
   return schema;
 }
 

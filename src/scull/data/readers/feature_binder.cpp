@@ -6,16 +6,11 @@
 #include <cmath>
 
 #include "scull/base/text.h"
-#include "scull/data/encoder.h"
+#include "scull/data/column_parser.h"
 #include "scull/data/readers/sample_binder.h"
 
 namespace scull {
 namespace {
-
-Encoder::Purpose purpose_of(const LoaderOptions& options) {
-  if (!options.needs_label) return Encoder::Purpose::kPrediction;
-  return options.is_training_data ? Encoder::Purpose::kTraining : Encoder::Purpose::kEvaluation;
-}
 
 class FeatureBinder final : public SampleBinder {
  public:

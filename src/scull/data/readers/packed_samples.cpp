@@ -37,7 +37,6 @@ class PackedColumn {
     const std::string_view values = take_padded(bytes, form[2]);
     if (type_ == Item::Type::kText) {
       texts_ = split(values, '\0');
-      texts_.resize(std::max<size_t>(texts_.size(), 1));
       next_ = reinterpret_cast<const char*>(texts_.data());
       value_bytes_ = sizeof(std::string_view);
       left_ = texts_.size();

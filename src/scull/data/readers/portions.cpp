@@ -6,11 +6,11 @@ namespace scull {
 
 Portions::Portions(FileSystem& file_system, const std::vector<DataFile>& files, Portion::Kind kind,
                    int64_t first_file)
-    : file_system_(file_system), files_(files), kind_(kind), file_(first_file) {
-  for (int64_t file = 0; file < std::min(file_, std::ssize(files)); ++file) {
-    earlier_bytes_ += files[file].info.size;
-  }
-}
+    : file_system_(file_system),
+      files_(files),
+      kind_(kind),
+      file_(first_file),
+      earlier_bytes_(bytes_to_read(files, first_file)) {}
 
 std::optional<Portion> Portions::next() {
   while (file_ < std::ssize(files_)) {

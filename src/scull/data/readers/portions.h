@@ -6,8 +6,6 @@
 
 namespace scull {
 
-inline bool is_stream(const DataFile& file) { return file.info.kind == FileInfo::Kind::kStream; }
-
 /// A part of a pass that one worker reads.
 struct Portion {
   enum class Kind : uint8_t { kLines, kFile, kAllFiles };
@@ -38,7 +36,7 @@ class Portions {
   const std::vector<DataFile>& files_;
   Portion::Kind kind_;
   int64_t file_;
-  int64_t earlier_bytes_ = 0;  // Of the files before `file_`.
+  int64_t earlier_bytes_;  // Of the files before `file_`.
 
   std::unique_ptr<ByteStream> stream_;
   std::string unread_;

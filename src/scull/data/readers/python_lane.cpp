@@ -91,7 +91,7 @@ class PythonLane final : public Lane {
     if (setup_.reader().protocol == UserReader::Protocol::kDataset) {
       portion_.kind = Portion::Kind::kAllFiles;
       for (const int64_t file : files) fetch(files_[file]);
-    } else if (!is_stream(files_[files[0]])) {  // What a look takes from a stream would be lost.
+    } else if (!files_[files[0]].is_stream()) {  // What a look takes from a stream would be lost.
       Portions portions(setup_.file_system, files_, Portion::Kind::kLines, files[0]);
       portion_ = portions.next().value_or(portion_);
     }
@@ -115,7 +115,8 @@ class PythonLane final : public Lane {
   Subprocess::Options process_options() {
     Subprocess::Options options = setup_.process_options(config_);
     options.descriptors[kMemoryDescriptor] = memory_.descriptor();
-    if (std::ranges::any_of(files_, is_stream)) options.descriptors[STDIN_FILENO] = STDIN_FILENO;
+    if (std::ranges::any_of(files_, &DataFile::is_stream))
+      options.descriptors[STDIN_FILENO] = STDIN_FILENO;
     return options;
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numeric>
 
 #include "scull/base/error.h"
@@ -69,7 +70,7 @@ void warn_of_slow_making(const LaneSetup& setup, double seconds) {
 Division divide(const LaneSetup& setup) {
   const UserReader& reader = setup.reader();
   const std::vector<DataFile>& files = setup.options.files;
-  const bool has_stream = std::ranges::any_of(files, is_stream);
+  const bool has_stream = std::ranges::any_of(files, &DataFile::is_stream);
   const bool is_dataset = reader.protocol == Protocol::kDataset;
   if (reader.protocol == Protocol::kCommand) return {.runs_command = true};
   if (is_dataset && (files.size() == 1 || has_stream)) return {Portion::Kind::kAllFiles};
@@ -128,7 +129,7 @@ class ReaderSource final : public BlockSource {
                                            division_.is_serial ? 0 : start_.file);
     const LoaderChoice& choice = options_.reader.loader;
     // A thread that reads from a stream might never come back.
-    const bool has_stream = std::ranges::any_of(options_.files, is_stream);
+    const bool has_stream = std::ranges::any_of(options_.files, &DataFile::is_stream);
     if (has_stream || choice.mode == Mode::kInline) return;
     if (choice.mode == Mode::kAuto && cores_ == 1) return announce("since there is only one core");
     setup_.works_ahead = true;
@@ -197,8 +198,7 @@ class ReaderSource final : public BlockSource {
     const int asked = options_.reader.loader.workers;
     const int workers = std::min({workers_worth_running(reader, step, compute_threads_, cores_),
                                   most_workers(), asked > 0 ? asked : INT32_MAX});
-    int64_t bytes_left = -block_.disk_bytes.end;
-    for (const DataFile& file : options_.files) bytes_left += file.info.size;
+    const int64_t bytes_left = bytes_to_read(options_.files) - block_.disk_bytes.end;
     const int64_t bytes_done = block_.disk_bytes.end - span.disk_bytes;
     const bool grows =
         workers > pool_->size() && seconds * static_cast<double>(bytes_left) >
@@ -267,7 +267,7 @@ std::unique_ptr<BlockSource> make_reader_source(FileSystem& file_system,
 
 std::vector<int64_t> survey_reader_lists(FileSystem& file_system, LoaderOptions options) {
   std::vector<int64_t> widths = list_widths(options.schema);
-  std::erase_if(options.files, is_stream);
+  std::erase_if(options.files, std::mem_fn(&DataFile::is_stream));
   if (widths.empty() || options.files.empty()) return widths;
   check_has_files(options);
   log::info("running {} to find the longest lists", options.reader.user->name);

@@ -8,8 +8,8 @@
 namespace scull {
 
 /// The blocks that a user's reader makes of the files, from `start` on. Their lines are samples.
-/// The options must outlive the source. Throws an `InputError` if they name no reader,
-/// or a table in memory.
+/// The options must outlive the source. Throws an `InputError` if they name no reader, or a table
+/// in memory.
 ///
 /// Each pass runs the reader in new processes, so that a resumed one finds it in the same state.
 std::unique_ptr<BlockSource> make_reader_source(FileSystem& file_system,

@@ -9,9 +9,8 @@ namespace scull {
 
 void WireParser::parse(std::string_view lines, SampleSink& sink) {
   while (!lines.empty()) {
-    const std::string_view line = lines.substr(0, lines.find('\n'));
-    lines.remove_prefix(std::min(line.size() + 1, lines.size()));
-    if (!trim(line).empty()) parse_line(trim(line), sink);
+    const std::string_view line = trim(next_part(lines, '\n'));
+    if (!line.empty()) parse_line(line, sink);
   }
 }
 
