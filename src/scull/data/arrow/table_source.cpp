@@ -136,7 +136,8 @@ class TableSource final : public BlockSource {
         finish_row(cells, block);
       } catch (const BadRow& bad) {
         block.bad_lines.push_back({block.lines, bad.what()});
-        // The pass cannot get beyond this row.
+        // The pass cannot get beyond this row, unless some of the bad ones are another share's.
+        if (options_.files[file_].is_divided_by_record()) continue;
         if (std::ssize(block.bad_lines) > options_.max_bad_rows) return;
       }
     }
