@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "scull/base/environment.h"
 #include "scull/base/error.h"
 #include "scull/base/file_system.h"
 #include "scull/base/machine.h"
@@ -26,10 +27,7 @@ constexpr const char* kLaunchFolder = "SCULL_LAUNCH_FOLDER";
 constexpr const char* kServerCount = "SCULL_SERVER_NUM";
 constexpr int kMostRanks = 1024;
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : std::string(trim(value));
-}
+std::string variable(const char* name) { return std::string(trim(environment_value(name))); }
 
 std::string needed(const char* name) {
   std::string value = variable(name);

@@ -12,6 +12,7 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
+#include "scull/base/environment.h"
 #include "scull/base/error.h"
 #include "scull/base/log.h"
 #include "scull/base/output_file.h"
@@ -26,11 +27,6 @@ namespace scull::submit {
 namespace {
 
 std::atomic<bool> is_asked_to_stop;
-
-std::string from_environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
 
 void copy_file(const std::string& from, const std::string& to) {
   FileSystem& files = any_file_system();
@@ -93,7 +89,7 @@ void place_file(const StagedFile& file, std::string_view bytes) {
 }
 
 std::string input_path() {
-  const std::string named = from_environment(kInputVariable);
+  const std::string named = environment_value(kInputVariable);
   if (!named.starts_with(own_machine())) return std::string(kStandardStream);
   const std::string path = named.substr(own_machine().size());
   return local_file_system().info(path) ? path : std::string(kStandardStream);
@@ -130,7 +126,7 @@ int run_command(const Recipe& recipe) {
   Subprocess::Options options{
       {"/bin/sh", "-c", fmt::format("trap 'exit {}' TERM; {}", kRetryStatus, recipe.command)}};
   options.environment["PATH"] =
-      parent_path(canonical_path("/proc/self/exe")) + ":" + from_environment("PATH");
+      parent_path(canonical_path("/proc/self/exe")) + ":" + environment_value("PATH");
   options.descriptors[STDOUT_FILENO] = STDOUT_FILENO;
   Subprocess command(options);
   for (bool is_told = false;;) {
@@ -189,9 +185,9 @@ void collect(const Recipe& recipe) {
 /// A pod's folder outlasts a restart of its container, after which the others may be gone.
 int run_pod(const Recipe& recipe) {
   FileSystem& disk = local_file_system();
-  const bool is_server = from_environment("TRAINING_ROLE") == "PSERVER";
+  const bool is_server = environment_value("TRAINING_ROLE") == "PSERVER";
   const std::string rank =
-      from_environment("PADDLE_TRAINER_ID") + from_environment("OMPI_COMM_WORLD_RANK");
+      environment_value("PADDLE_TRAINER_ID") + environment_value("OMPI_COMM_WORLD_RANK");
   stage(recipe, "for this pod", /*needs_inputs=*/!is_server);
   const std::string mark = ".scull-succeeded";
   const int status = disk.info(mark) ? 0 : run_command(recipe);
@@ -203,14 +199,14 @@ int run_pod(const Recipe& recipe) {
 }  // namespace
 
 int do_node_step(const std::string& step) {
-  const Recipe recipe = Recipe::parse(from_environment(kRecipeVariable));
+  const Recipe recipe = Recipe::parse(environment_value(kRecipeVariable));
   // Those of the machine's or the pod's own environment come first.
   for (const auto& [name, value] : recipe.environment) setenv(name.c_str(), value.c_str(), 0);
   local_file_system().make_folder(recipe.work_folder);
   if (chdir(recipe.work_folder.c_str()) != 0) fail("cannot enter {}", recipe.work_folder);
   if (step == "pod") return run_pod(recipe);
   if (step == "run") return run_command(recipe);
-  step == "stage" ? stage(recipe, from_environment("SCULL_SUBMISSION"), true) : collect(recipe);
+  step == "stage" ? stage(recipe, environment_value("SCULL_SUBMISSION"), true) : collect(recipe);
   return 0;
 }
 

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <system_error>
 
+#include "scull/base/environment.h"
 #include "scull/base/error.h"
 #include "scull/base/file_system.h"
 
@@ -19,9 +20,7 @@ namespace {
 }
 
 std::FILE* open_nameless_file() {
-  const char* folder = std::getenv("TMPDIR");
-  std::string path =
-      join_path(folder == nullptr || *folder == '\0' ? "/tmp" : folder, "scull-XXXXXX");
+  std::string path = join_path(environment_value("TMPDIR", "/tmp"), "scull-XXXXXX");
   const int descriptor = mkstemp(path.data());
   if (descriptor < 0) fail_spill();
   unlink(path.c_str());

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cmath>
 #include <cstring>
 
 #include "scull/base/error.h"
+#include "scull/base/half.h"
 #include "scull/base/text.h"
 
 namespace scull::serve {
@@ -27,14 +27,6 @@ T value_at(std::string_view bytes, int64_t index) {
   T value{};
   std::memcpy(&value, bytes.data() + index * sizeof value, sizeof value);
   return value;
-}
-
-float from_half(uint16_t half) {
-  const int exponent = half >> 10 & 31;
-  const auto fraction = static_cast<float>(half & 1023);
-  float size = std::ldexp(exponent == 0 ? 2 * fraction : 1024 + fraction, exponent - 25);
-  if (exponent == 31) size = fraction == 0 ? INFINITY : NAN;
-  return half >> 15 != 0 ? -size : size;
 }
 
 }  // namespace
