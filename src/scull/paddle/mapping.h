@@ -89,9 +89,10 @@ class Mapping {
   std::vector<std::string> numbered(std::string_view prefix,
                                     std::string_view suffix = ".weight") const;
 
-  /// Each of these is Paddle's next of its kind.
   /// For a model with layers that nothing reads, after its first.
   void expect_dropped_layers() { counts_dropped_ = true; }
+
+  /// Each of these is Paddle's next of its kind.
   Layer layer(const std::string& kind, std::string eager = "");
   Layer linear(std::string eager = "") {
     return layer(is_18() ? "fc" : "linear", std::move(eager));
@@ -137,7 +138,7 @@ class Mapping {
   std::vector<std::pair<Name, std::string_view>> unused_;
 };
 
-/// A file in `mappings/` registers one for each model of its family that PaddleRec has.
+/// The files in `mappings/` register one for each model that PaddleRec has.
 struct ModelMapping {
   std::string_view name;
   void (*describe)(Mapping& mapping);

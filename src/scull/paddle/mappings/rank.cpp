@@ -263,10 +263,6 @@ void dlrm(Mapping& map) {
   map.set(output + ".bias", {0});
 }
 
-void not_imported(Mapping& map) {
-  map.refuse("this model's weights cannot be imported. Train it anew");
-}
-
 const Registration<ModelMapping> kMappings{
     {"logistic_regression", logistic_regression},
     {"fm", fm},
@@ -279,10 +275,6 @@ const Registration<ModelMapping> kMappings{
     {"dcn_v2", dcn_v2},
     {"autoint", autoint},
     {"dlrm", dlrm},
-    {"nfm", not_imported},
-    {"afm", not_imported},
-    {"pnn", not_imported},
-    {"fibinet", not_imported},
 };
 
 }  // namespace

@@ -25,13 +25,7 @@ void ncf(Mapping& map) {
   map.dense("output", map.linear("prediction"), "mode mf_dim fc_layers", "");
 }
 
-void without_mapping(Mapping& map) { map.refuse("Scull does not import this model's weights"); }
-
-const Registration<ModelMapping> kMappings{{"ncf", ncf},
-                                           {"gru4rec", without_mapping},
-                                           {"mind", without_mapping},
-                                           {"word2vec", without_mapping},
-                                           {"youtube_dnn", without_mapping}};
+const Registration<ModelMapping> kMappings{{"ncf", ncf}};
 
 }  // namespace
 }  // namespace scull::paddle::recall_mappings
