@@ -6,14 +6,13 @@ import atexit
 import importlib.util
 import json
 import logging
-import math
 import os
 import pkgutil
 import re
 import select
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import scull
@@ -145,8 +144,3 @@ def _end_all() -> None:
 
 
 os.register_at_fork(after_in_child=_running.clear)
-
-
-def metric_values(metrics: Mapping[str, float | None]) -> dict[str, float]:
-    """JSON has no NaN."""
-    return {name: math.nan if value is None else value for name, value in metrics.items()}

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from scull._arguments import Keys, Path, absolute, as_overrides, flat_keys, given, path_text
-from scull._calls import Caller, metric_values, native
+from scull._calls import Caller, native
 from scull._data import Data, Source
+from scull._metrics import metric_values
 
 if TYPE_CHECKING:
     import numpy as np
@@ -50,7 +51,7 @@ class Model:
     path: str
     #: Identifies the weights, as in `scull inspect`.
     digest: str
-    #: `binary`, `multiclass`, `regression`, `multitask` or `matching`.
+    #: Such as `binary`, `multiclass`, `regression`, `multitask`, `matching` or `retrieval`.
     task: str
     #: The names of the label and the features; empty for a model that reads slots.
     label: str

@@ -12,6 +12,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from scull._metrics import metric_values
 from scull._workers.channel import Channel, require
 
 if TYPE_CHECKING:
@@ -96,12 +97,12 @@ class Run:
     @property
     def metrics(self) -> dict[str, float]:
         """Over the epoch's training rows so far, and so empty at its start."""
-        return _with_nan(self._at["metrics"])
+        return metric_values(self._at["metrics"])
 
     @property
     def validation(self) -> dict[str, float]:
         """At an epoch's end, if the run has validation data. Otherwise empty."""
-        return _with_nan(self._at["validation"])
+        return metric_values(self._at["validation"])
 
     @property
     def learning_rate(self) -> float:
@@ -125,10 +126,6 @@ class Run:
         if len(memory) > 1 << 20:
             raise ValueError("run.memory may take 1 MB as JSON. Keep more than that in a file")
         return {"learning_rate": self._rate, "stop": self._is_stopped, "memory": memory}
-
-
-def _with_nan(metrics: Mapping[str, float | None]) -> dict[str, float]:
-    return {name: math.nan if value is None else value for name, value in metrics.items()}
 
 
 class Weights(Mapping[str, Any]):

@@ -179,9 +179,7 @@ class Value(Node):
 
     def mean(self, axis: int | Sequence[int], keepdims: bool = False) -> Value:
         """It counts padding too. For a list, use `mean_over_time`."""
-        count = 1
-        for one in _axes(self, axis):
-            count *= self.shape[one]
+        count = math.prod(self.shape[one] for one in _axes(self, axis))
         return self.sum(axis, keepdims) / count
 
     def max(self, axis: int, keepdims: bool = False) -> Value:
