@@ -3,8 +3,10 @@
 #include "scull/base/hash.h"
 #include "scull/checkpoint/run_folder.h"
 #include "scull/checkpoint/saved_model.h"
+#include "scull/checkpoint/snapshot_folder.h"
 #include "scull/engine/train.h"
 #include "support/expect.h"
+#include "support/hashed_tables.h"
 #include "support/jobs.h"
 
 namespace scull::test {
@@ -161,6 +163,16 @@ TEST(RunFolder, PrunesOnlyWhatScullWrote) {
   EXPECT_THAT(run.files.list("out"),
               ElementsAre(".scull-finished", ".scull-lock", "0", "1", "epoch-0-step-1",
                           "events.out.tfevents.scull", "report.html"));
+}
+
+TEST(SnapshotFolder, LeavesNoPartOfAModelThatItCouldNotWrite) {
+  ThreadTeam team(1);
+  const auto store = make_local_store(hashed_tables({}, {}), DType::kFloat64, Optimizer(), team);
+  MemoryFileSystem files;
+  SnapshotFolder folder(files, "steps", SnapshotFolder::Kind::kSteps);
+  files.fail_change(2, /*for_good=*/false);
+  EXPECT_THROW(folder.publish("epoch_0_batch_0", Manifest(), *store), TransientError);
+  EXPECT_THAT(files.list("steps"), ElementsAre(".scull-steps-lock"));
 }
 
 TEST(SavedModel, StaysReadableWhenItsRunRemovesIt) {

@@ -1,8 +1,8 @@
 #include "scull/capi/shared_model.h"
 
-#include <algorithm>
+#include "scull/checkpoint/find_model.h"
 
-#include "scull/checkpoint/run_folder.h"
+#include <algorithm>
 
 namespace scull::capi {
 

@@ -30,8 +30,7 @@ std::vector<DayId> list_day_models(FileSystem& file_system, const std::string& r
     for (const std::string& entry : file_system.list(join_path(run, day))) {
       const std::string name = join_path(day, entry);
       const std::optional<DayId> id = DayId::parse(name);
-      if (id && file_system.info(join_path(join_path(run, name), kManifestFile)))
-        ids.push_back(*id);
+      if (id && has_manifest(file_system, join_path(run, name))) ids.push_back(*id);
     }
   }
   std::ranges::sort(ids);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <numeric>
 
 #include "scull/base/hash.h"
 #include "scull/base/text.h"

@@ -193,6 +193,12 @@ constexpr auto kReaderMembers = [](auto& reader, const auto& member) {
   member.nested("images", reader.images, kImageMembers);
 };
 
+constexpr auto kFingerprintMembers = [](auto& file, const auto& member) {
+  member("name", file.name);
+  member("size", file.size);
+  member("checksum", file.checksum);
+};
+
 constexpr auto kPositionMembers = [](auto& position, const auto& member) {
   member("file", position.file);
   member("line", position.line);
@@ -222,6 +228,12 @@ void from_json(const json& saved, ReaderSpec& reader) {
   kReaderMembers(reader, Loading{saved});
   if (reader.columns.separator == "" || reader.columns.decimal == "")
     fail("the reader has an empty mark");
+}
+
+void to_json(json& saved, const FileFingerprint& file) { kFingerprintMembers(file, Saving{saved}); }
+
+void from_json(const json& saved, FileFingerprint& file) {
+  kFingerprintMembers(file, Loading{saved});
 }
 
 void to_json(json& saved, const DataPosition& position) {

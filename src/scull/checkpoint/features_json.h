@@ -3,6 +3,7 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include "scull/data/features.h"
+#include "scull/data/files.h"
 #include "scull/data/loader_options.h"
 
 /// The saved form of how rows are read and encoded. The JSON library finds these by their types.
@@ -17,6 +18,9 @@ void from_json(const nlohmann::json& saved, FeatureSet& features);
 
 void to_json(nlohmann::json& saved, const ReaderSpec& reader);
 void from_json(const nlohmann::json& saved, ReaderSpec& reader);
+
+void to_json(nlohmann::json& saved, const FileFingerprint& file);
+void from_json(const nlohmann::json& saved, FileFingerprint& file);
 
 void to_json(nlohmann::json& saved, const DataPosition& position);
 void from_json(const nlohmann::json& saved, DataPosition& position);

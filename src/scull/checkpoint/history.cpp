@@ -3,9 +3,12 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "scull/checkpoint/features_json.h"
+
 namespace scull {
 
 // Each member's name is its key in the file, so renaming one changes the format.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Criterion, metric, group, data)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WarmStartRecord, source, digest, loaded, added, left)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Guidance, rate_scale, is_stopped, memory, epochs_started)
 
@@ -14,27 +17,6 @@ namespace {
 using nlohmann::json;
 
 double real_from_json(const json& value) { return value.is_null() ? NAN : value.get<double>(); }
-
-json criterion_to_json(const Criterion& criterion) {
-  json data = json::array();
-  for (const FileFingerprint& file : criterion.data) {
-    data.push_back({{"name", file.name}, {"size", file.size}, {"checksum", file.checksum}});
-  }
-  return {{"metric", criterion.metric}, {"group", criterion.group}, {"data", data}};
-}
-
-Criterion criterion_from_json(const json& saved) {
-  Criterion criterion;
-  saved.at("metric").get_to(criterion.metric);
-  saved.at("group").get_to(criterion.group);
-  for (const json& file : saved.at("data")) {
-    FileFingerprint& fingerprint = criterion.data.emplace_back();
-    file.at("name").get_to(fingerprint.name);
-    file.at("size").get_to(fingerprint.size);
-    file.at("checksum").get_to(fingerprint.checksum);
-  }
-  return criterion;
-}
 
 json standing_to_json(const Standing& standing) {
   return {{"best_epoch", standing.best_epoch ? json(*standing.best_epoch) : json()},
@@ -87,7 +69,7 @@ json history_to_json(const History& history) {
              {"pending_loss", history.pending_loss},
              {"pending_weight", history.pending_weight},
              {"segments", segments},
-             {"criterion", criterion_to_json(history.criterion)},
+             {"criterion", history.criterion},
              {"standing", standing_to_json(history.standing)},
              {"warm_start", history.warm_start ? json(*history.warm_start) : json()}};
   if (history.guidance != Guidance()) saved["guidance"] = history.guidance;
@@ -117,7 +99,7 @@ History history_from_json(const json& saved) {
     entry.at("rows").get_to(segment.rows);
     segment.metrics = metrics_from_json(entry.at("metrics"));
   }
-  history.criterion = criterion_from_json(saved.at("criterion"));
+  saved.at("criterion").get_to(history.criterion);
   history.standing = standing_from_json(saved.at("standing"));
   if (const json& start = saved.at("warm_start"); !start.is_null()) {
     history.warm_start = start.get<WarmStartRecord>();

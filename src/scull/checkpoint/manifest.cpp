@@ -10,9 +10,6 @@
 namespace scull {
 
 // Each member's name is its key in the file, so renaming one changes the format.
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileFingerprint, name, size, checksum)
-
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(TrainingProgress, epochs_done, steps, rows,
                                                 epoch_steps, phase, steps_before_phase, position,
                                                 shares)

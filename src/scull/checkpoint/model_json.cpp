@@ -152,7 +152,7 @@ Graph graph_from_json(const json& saved) {
     }
     std::vector<Value> inputs;
     for (const json& input : node.at("inputs")) inputs.push_back(value_of(input));
-    // Attention without a second mask stays within one sequence.
+    // Older files have attention with one mask, which then serves both sides.
     const size_t with_one_mask = name == "softmax_of_keys" ? 2 : 3;
     if ((name == "token_dots" || name == "softmax_of_keys" || name == "mix_tokens") &&
         inputs.size() == with_one_mask) {

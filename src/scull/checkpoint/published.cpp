@@ -63,7 +63,7 @@ std::vector<Publication> list_publications(FileSystem& file_system, const std::s
   const auto has = [&](std::string_view name) {
     return file_system.info(join_path(path, name)).has_value();
   };
-  if (has(kManifestFile)) {
+  if (has_manifest(file_system, path)) {
     return {publication_in(file_system, base_name(canonical_path(path)), path)};
   }
   std::vector<Publication> found = versions_of_days(file_system, path);

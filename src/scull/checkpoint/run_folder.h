@@ -8,7 +8,8 @@
 #include <vector>
 
 #include "scull/base/file_system.h"
-#include "scull/checkpoint/saved_model.h"
+#include "scull/checkpoint/find_model.h"
+#include "scull/checkpoint/staging.h"
 
 namespace scull {
 
@@ -16,39 +17,6 @@ namespace scull {
 /// last run that finished there, and its digest.
 inline constexpr std::string_view kRunLockFile = ".scull-lock";
 inline constexpr std::string_view kFinishedFile = ".scull-finished";
-
-/// Names a checkpoint within a run's folder. Ids sort from oldest to newest.
-struct CheckpointId {
-  static constexpr int64_t kEpochEnd = INT64_MAX;
-
-  int64_t epoch = 0;
-  /// The run's step count, for a checkpoint within the epoch.
-  int64_t step = kEpochEnd;
-
-  /// `3` for the end of epoch 3, and `epoch-3-step-1200` within it.
-  std::string name() const;
-  static std::optional<CheckpointId> parse(const std::string& name);
-
-  auto operator<=>(const CheckpointId&) const = default;
-};
-
-/// The checkpoints in a folder, oldest first. None if there is no such folder.
-std::vector<CheckpointId> list_checkpoints(FileSystem& file_system, const std::string& folder);
-
-/// Whether `path` is a file, an epoch or a run of PaddleRec's, without a saved model of Scull's.
-bool holds_paddle_weights(FileSystem& file_system, const std::string& path);
-
-/// `path` itself if it is a saved model, or else the best one in it, or without validation the
-/// newest, or of an online run the newest version. Throws if there is none.
-std::string find_saved_model(FileSystem& file_system, const std::string& path);
-
-/// Of a runner's several models, all but one are saved in subfolders that bear their names. This is
-/// that model's counterpart of `path`, which is a run or an epoch; or else `path` itself.
-std::string path_for_model(FileSystem& file_system, const std::string& path,
-                           const std::string& model);
-
-/// Finds and opens it, also while a run is writing to the folder.
-SavedModel open_saved_model(FileSystem& file_system, const std::string& path);
 
 /// The right to write to a run's folder, which one process holds at a time. Whenever that process
 /// dies, each checkpoint is either whole or absent. Nothing that Scull did not write is touched.
@@ -100,13 +68,12 @@ class RunFolder {
   std::optional<std::string> last_moved_aside() const;
 
  private:
-  void clear_staging();
   int64_t last_aside_number() const;
 
   FileSystem& file_system_;
   std::string folder_;
   std::string key_;
-  std::string staging_;
+  Staging staging_;
   std::string moving_;
   std::unique_ptr<FileLock> lock_;
 };

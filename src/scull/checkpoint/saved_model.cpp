@@ -33,6 +33,10 @@ bool is_saved_model_file(std::string_view name) {
   return std::ranges::count(kSavedModelFiles, name) > 0;
 }
 
+bool has_manifest(FileSystem& file_system, const std::string& folder) {
+  return file_system.info(join_path(folder, kManifestFile)).has_value();
+}
+
 void write_saved_model(FileSystem& file_system, const std::string& folder, Manifest manifest,
                        const Store& store, const std::vector<int64_t>& metric_counters,
                        bool with_optimizer_state) {

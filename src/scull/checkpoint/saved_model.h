@@ -21,6 +21,9 @@ inline constexpr std::array kSavedModelFiles{kManifestFile, kWeightsFile, kOptim
                                              kMetricsFile};
 bool is_saved_model_file(std::string_view name);
 
+/// Whether the folder passes for a saved model. Nothing in it is read.
+bool has_manifest(FileSystem& file_system, const std::string& folder);
+
 /// Writes the parts and then the manifest into a folder that exists, and syncs them all.
 /// `metric_counters` is the state of the epoch's metrics, and is empty between epochs.
 void write_saved_model(FileSystem& file_system, const std::string& folder, Manifest manifest,

@@ -24,8 +24,10 @@ std::string SnapshotFolder::step_name(int64_t epoch, int64_t batch) {
 }
 
 SnapshotFolder::SnapshotFolder(FileSystem& file_system, std::string folder, Kind kind)
-    : file_system_(file_system), folder_(std::move(folder)), kind_(kind) {
-  staging_ = own_path(folder_, kind, "staging");
+    : file_system_(file_system),
+      folder_(std::move(folder)),
+      kind_(kind),
+      staging_(file_system, own_path(folder_, kind, "staging"), is_saved_model_file) {
   file_system.make_folder(folder_);
   file_system.sync_folder(parent_path(canonical_path(folder_)));
   lock_ = file_system.try_lock(own_path(folder_, kind, "lock"));
@@ -33,10 +35,10 @@ SnapshotFolder::SnapshotFolder(FileSystem& file_system, std::string folder, Kind
     fail<TransientError>("{} is in use by another run. Wait for it, or choose another folder",
                          folder_);
   }
-  clear_staging();
+  staging_.clear();
   for (const std::string& name : file_system.list(folder_)) {
     const std::string path = join_path(folder_, name);
-    if (!could_take(name) || is_model(path) ||
+    if (!could_take(name) || has_manifest(file_system_, path) ||
         (file_system.is_folder(path) && file_system.list(path).empty()))
       continue;
     fail(
@@ -53,33 +55,21 @@ bool SnapshotFolder::could_take(const std::string& name) const {
                                                 parse_integer(words[3]).value_or(0));
 }
 
-bool SnapshotFolder::is_model(const std::string& path) const {
-  return file_system_.info(join_path(path, kManifestFile)).has_value();
-}
-
-void SnapshotFolder::clear_staging() {
-  if (!file_system_.info(staging_)) return;
-  for (const std::string& name : file_system_.list(staging_)) {
-    if (is_saved_model_file(name)) file_system_.remove(join_path(staging_, name));
-  }
-  file_system_.remove(staging_);
-}
-
 bool SnapshotFolder::make_room(const std::string& name) {
   const std::string path = join_path(folder_, name);
-  if (!is_model(path)) return true;
+  if (!has_manifest(file_system_, path)) return true;
   const auto manifest_of = [&](const std::string& model) {
     return file_system_.read_all(join_path(model, kManifestFile));
   };
   // A resumed run saves some again, and a manifest has the checksums of all parts.
-  if (manifest_of(path) == manifest_of(staging_)) return false;
+  if (manifest_of(path) == manifest_of(staging_.path())) return false;
   move_aside(name);
   return true;
 }
 
 void SnapshotFolder::move_all_aside() {
   for (const std::string& name : file_system_.list(folder_)) {
-    if (could_take(name) && is_model(join_path(folder_, name))) move_aside(name);
+    if (could_take(name) && has_manifest(file_system_, join_path(folder_, name))) move_aside(name);
   }
   file_system_.sync_folder(folder_);
 }
@@ -98,11 +88,12 @@ void SnapshotFolder::move_aside(const std::string& name) {
 void SnapshotFolder::publish(const std::string& name, const Manifest& manifest,
                              const Store& store) {
   const std::string path = join_path(folder_, name);
-  file_system_.make_folder(staging_);
-  write_saved_model(file_system_, staging_, manifest, store, {},
-                    /*with_optimizer_state=*/kind_ == Kind::kSteps);
-  if (make_room(name)) file_system_.rename(staging_, path);
-  clear_staging();
+  staging_.fill([&](const std::string& draft) {
+    write_saved_model(file_system_, draft, manifest, store, {},
+                      /*with_optimizer_state=*/kind_ == Kind::kSteps);
+  });
+  if (make_room(name)) file_system_.rename(staging_.path(), path);
+  staging_.clear();
   file_system_.sync_folder(folder_);
   log::info("saved {}", path);
 }

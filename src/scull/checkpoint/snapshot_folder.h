@@ -4,6 +4,7 @@
 #include <string>
 
 #include "scull/checkpoint/saved_model.h"
+#include "scull/checkpoint/staging.h"
 
 namespace scull {
 
@@ -30,8 +31,6 @@ class SnapshotFolder {
 
  private:
   bool could_take(const std::string& name) const;
-  bool is_model(const std::string& path) const;
-  void clear_staging();
   void move_aside(const std::string& name);
   /// Returns false, and leaves it, if the folder holds the very model that is staged.
   bool make_room(const std::string& name);
@@ -39,7 +38,7 @@ class SnapshotFolder {
   FileSystem& file_system_;
   std::string folder_;
   Kind kind_;
-  std::string staging_;
+  Staging staging_;
   std::string aside_;  // Empty until something is moved.
   std::unique_ptr<FileLock> lock_;
 };
