@@ -89,6 +89,12 @@ TEST_F(Dialect2, RefusesWhatThisVersionLacks) {
             "runner.use_gpu=true", "runner.early_stopping=false", "runner.fs_name=''"}));
 }
 
+TEST_F(Dialect2, RefusesToHashTheTableThatItemsAreDrawnFrom) {
+  EXPECT_THAT([&] { load({"model=gru4rec", "runner.fleet_mode=pslib"}); },
+              refuses("runner.fleet_mode", "gru4rec draws its items"));
+  EXPECT_NO_THROW(load({"model=ncf", "runner.fleet_mode=pslib"}));
+}
+
 TEST_F(Dialect2, RefusesTwoNamesOfAKeyThatDisagree) {
   const std::string prefix = "hyper_parameters.optimizer.";
   EXPECT_EQ(load({prefix + "adam_lazy_mode=false"}).optimizer.lazy, false);

@@ -2,13 +2,13 @@
 
 #include "scull/base/interruption.h"
 #include "scull/bindings/json_text.h"
+#include "scull/checkpoint/find_model.h"
 #include "scull/checkpoint/model_copy.h"
-#include "scull/checkpoint/run_folder.h"
 #include "scull/engine/evaluate.h"
 #include "scull/engine/predict.h"
 #include "scull/engine/report_json.h"
-#include "scull/job/load.h"
 #include "scull/job/remote_config.h"
+#include "scull/job/scoring_options.h"
 
 namespace scull::bindings {
 namespace {
@@ -33,6 +33,13 @@ nlohmann::ordered_json describe(const SavedModel& saved) {
           {"score_width", schema.score_width()},
           {"metrics", manifest.metrics},
           {"history", outcome_to_json(report)["history"]}};
+}
+
+/// Also hands over the accounts for remote paths that the request names.
+ScoringOptions prepare(const ScoringRequest& request, const SavedModel& saved) {
+  use_remote_overrides(request.overrides, saved.folder());
+  return scoring_options(request.data, request.overrides,
+                         {request.reader, saved.manifest().model.name});
 }
 
 }  // namespace
@@ -80,18 +87,14 @@ std::string LoadedModel::load(const std::string& path, const std::vector<std::st
 }
 
 std::string LoadedModel::evaluate(const ScoringRequest& request) {
-  use_remote_overrides(request.overrides, folder());
-  const ScoringOptions options = scoring_options(request.data, request.overrides,
-                                                 {request.reader, saved().manifest().model.name});
+  const ScoringOptions options = prepare(request, saved());
   Turn turn(*this, options.runtime);
   return to_text(
       to_json(scull::evaluate(turn.context(), saved(), options.data, nullptr, turn.weights())));
 }
 
 std::vector<float> LoadedModel::predict(const ScoringRequest& request) {
-  use_remote_overrides(request.overrides, folder());
-  const ScoringOptions options = scoring_options(request.data, request.overrides,
-                                                 {request.reader, saved().manifest().model.name});
+  const ScoringOptions options = prepare(request, saved());
   Turn turn(*this, options.runtime);
   return predict_scores(turn.context(), saved(), options.data, turn.weights());
 }

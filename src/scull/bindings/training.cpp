@@ -4,8 +4,7 @@
 #include "scull/engine/hooks.h"
 #include "scull/engine/report_json.h"
 #include "scull/engine/train.h"
-#include "scull/job/data_config.h"
-#include "scull/job/remote_config.h"
+#include "scull/remote/any_file_system.h"
 
 namespace scull::bindings {
 namespace {
@@ -43,8 +42,7 @@ std::string read_config_keys(const JobRequest& request) {
 
 std::string guess_config_keys(StarterRequest request) {
   std::erase_if(request.overrides, [](const std::string& assignment) {
-    const std::string key = assignment.substr(0, assignment.find('='));
-    return !is_reading_key(key) && !is_remote_key(key) && key != "data.task";
+    return !is_starter_key(assignment.substr(0, assignment.find('=')));
   });
   request.out = std::string(kStandardStream);
   const StarterConfig config = make_starter_config(any_file_system(), request);

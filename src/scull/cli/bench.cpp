@@ -6,13 +6,17 @@
 #include "scull/engine/benchmark.h"
 #include "scull/job/load.h"
 #include "scull/job/remote_config.h"
+#include "scull/job/scoring_options.h"
 
 namespace scull::cli {
 namespace {
 
 void bench_training(const Arguments& arguments) {
   FileSystem& file_system = any_file_system();
-  const Job job = load_job(file_system, {arguments.config, arguments.overrides, true, false, true});
+  const Job job = load_job(file_system, {.config_path = arguments.config,
+                                         .overrides = arguments.overrides,
+                                         .infer = false,
+                                         .is_trial = true});
   SCULL_ASSERT(job.train.has_value());
   Context context(file_system, job.runtime);
   const TrainingSpeed speed = measure_training(context, *job.train, arguments.seconds);

@@ -68,12 +68,6 @@ Json describe(const SlotSummary& slot) {
   return described;
 }
 
-/// In JSON's form, which keeps control characters from the terminal.
-std::string shown(const Json& value) {
-  const std::string text = value.dump(-1, ' ', false, Json::error_handler_t::replace);
-  return value.is_string() ? text.substr(1, text.size() - 2) : text;
-}
-
 /// A bag of words would fill the screen.
 Json abridged(Json row) {
   constexpr size_t kMostValues = 100;
@@ -147,11 +141,9 @@ std::vector<DataPass> tests_of(const std::vector<Job>& jobs, const std::string& 
 std::string_view paddlerec_row(const Job& job, const Model& model) {
   const ModelDefinition* known = Registry<ModelDefinition>::find(model.name);
   if (known == nullptr || known->is_own) return "This model is your own.";
-  const ModelDefinition& definition = *known;
   const auto form = job.resolved.find(std::string(kFormKey));
   const bool is_18 = form != job.resolved.end() && form->second == "1.8" && !model.schema.features;
-  return is_18 && !definition.form_18.paddlerec.empty() ? definition.form_18.paddlerec
-                                                        : definition.paddlerec;
+  return is_18 && !known->form_18.paddlerec.empty() ? known->form_18.paddlerec : known->paddlerec;
 }
 
 Json dry_run_json(const Job& job, const DryRun& run) {

@@ -1,10 +1,10 @@
 #include "scull/engine/decoding/decode.h"
 
 #include "scull/base/log.h"
-#include "scull/checkpoint/run_folder.h"
+#include "scull/checkpoint/find_model.h"
 #include "scull/cli/commands.h"
+#include "scull/cli/named_model.h"
 #include "scull/cli/output.h"
-#include "scull/job/load.h"
 #include "scull/job/remote_config.h"
 
 namespace scull::cli {
@@ -16,8 +16,7 @@ void decode_rows(const Arguments& arguments) {
   }
   use_remote_overrides(arguments.overrides, arguments.model);
   const SavedModel saved = open_saved_model(any_file_system(), arguments.model);
-  const ScoringOptions options = scoring_options(arguments.data, arguments.overrides,
-                                                 {arguments.reader, saved.manifest().model.name});
+  const ScoringOptions options = options_for(arguments, saved.manifest(), arguments.data);
   Context context(any_file_system(), options.runtime);
   const Report report = decode(context, saved, options.data, arguments.beam, arguments.predict);
   if (to_file) log::info("wrote {} sequences to {}", report.rows, arguments.predict.out);

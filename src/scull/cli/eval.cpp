@@ -3,7 +3,6 @@
 #include "scull/cli/named_model.h"
 #include "scull/cli/output.h"
 #include "scull/engine/evaluate.h"
-#include "scull/job/load.h"
 #include "scull/job/remote_config.h"
 #include "scull/verify/device_table.h"
 #include "scull/verify/score_table.h"
@@ -65,8 +64,7 @@ void eval(const Arguments& arguments) {
   use_remote_overrides(arguments.overrides, arguments.model);
   FileSystem& file_system = any_file_system();
   NamedModel model(file_system, arguments);
-  ScoringOptions options = scoring_options(arguments.data, arguments.overrides,
-                                           {arguments.reader, model.manifest().model.name});
+  ScoringOptions options = options_for(arguments, model.manifest(), arguments.data);
   if (!arguments.labels.empty()) options.data.labels_path = arguments.labels;
   if (!arguments.group.empty()) options.data.breakdown.group = arguments.group;
   if (!arguments.segments.empty()) options.data.breakdown.segments = arguments.segments;

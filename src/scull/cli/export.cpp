@@ -1,12 +1,12 @@
 #include "scull/base/stopwatch.h"
 #include "scull/base/text.h"
 #include "scull/base/url.h"
-#include "scull/checkpoint/run_folder.h"
+#include "scull/checkpoint/find_model.h"
 #include "scull/cli/commands.h"
 #include "scull/cli/export_checks.h"
 #include "scull/cli/export_summary.h"
+#include "scull/cli/named_model.h"
 #include "scull/cli/output.h"
-#include "scull/job/load.h"
 #include "scull/job/remote_config.h"
 #include "scull/onnx/draft.h"
 #include "scull/onnx/exporter.h"
@@ -50,8 +50,7 @@ void export_model(const Arguments& arguments) {
   FileSystem& file_system = any_file_system();
   const SavedModel saved = open_saved_model(file_system, arguments.model);
   check_arguments(file_system, saved, arguments);
-  const ScoringOptions scoring = scoring_options(arguments.data, arguments.overrides,
-                                                 {arguments.reader, saved.manifest().model.name});
+  const ScoringOptions scoring = options_for(arguments, saved.manifest(), arguments.data);
   Context context(file_system, scoring.runtime);
 
   ExportChecks checks(context, arguments);

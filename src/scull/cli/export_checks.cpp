@@ -5,15 +5,14 @@
 
 #include "scull/base/log.h"
 #include "scull/base/text.h"
-#include "scull/job/load.h"
+#include "scull/cli/named_model.h"
 #include "scull/verify/ascend_forms.h"
 #include "scull/verify/score_table.h"
 
 namespace scull::cli {
 namespace {
 
-void check_for_ascend(const Arguments& arguments) {
-  const std::string& chip = arguments.verifying.soc_version;
+void check_chip_name(const std::string& chip) {
   const auto is_plain = [](unsigned char c) {
     return std::isalnum(c) != 0 || c == '_' || c == '-';
   };
@@ -40,7 +39,7 @@ Json warn_of(const std::vector<verify::Overflow>& overflows) {
 ExportChecks::ExportChecks(Context& context, const Arguments& arguments)
     : context_(context), arguments_(arguments) {
   const verify::VerifyOptions& options = arguments.verifying;
-  if (!options.target.empty()) check_for_ascend(arguments);
+  if (!options.target.empty()) check_chip_name(options.soc_version);
   if (!options.data.empty()) verifier_.emplace(context, options, arguments.onnx_path);
 }
 
@@ -56,8 +55,8 @@ void ExportChecks::verify(const SavedModel& saved, onnx::Export& exported, const
     if (atc_) log::info("without --verify DATA, no tensor is checked against the range of float16");
     return;
   }
-  const ScoringOptions scoring = scoring_options(arguments_.verifying.data, arguments_.overrides,
-                                                 {arguments_.reader, saved.manifest().model.name});
+  const ScoringOptions scoring =
+      options_for(arguments_, saved.manifest(), arguments_.verifying.data);
   const verify::Verdict verdict =
       verifier_->verify(saved, exported, arguments_.exporting.tables, draft.path(), scoring.data);
   const verify::Comparison& comparison = verdict.comparison;

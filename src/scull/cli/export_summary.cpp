@@ -33,8 +33,8 @@ std::string type_text(const onnx::Port& port) {
   const Json described = to_json(port);
   std::vector<std::string> sizes;
   for (const Json& size : described["shape"]) {
-    const std::string shown = size.is_string() ? size.get<std::string>() : size.dump();
-    sizes.push_back(shown.ends_with("_length") ? "any length" : shown);
+    const std::string text = shown(size);
+    sizes.push_back(text.ends_with("_length") ? "any length" : text);
   }
   return fmt::format("{} [{}]", described["type"].get<std::string>(), join(sizes));
 }

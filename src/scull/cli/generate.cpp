@@ -7,7 +7,7 @@
 #include "scull/data/synthetic.h"
 #include "scull/engine/metrics/measurement.h"
 #include "scull/engine/progress.h"
-#include "scull/job/load.h"
+#include "scull/job/scoring_options.h"
 #include "scull/remote/any_file_system.h"
 
 namespace scull::cli {

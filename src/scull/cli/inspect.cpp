@@ -1,10 +1,10 @@
 #include "scull/base/text.h"
-#include "scull/checkpoint/run_folder.h"
+#include "scull/checkpoint/find_model.h"
 #include "scull/cli/commands.h"
 #include "scull/cli/output.h"
 #include "scull/engine/scorer.h"
 #include "scull/graph/passes/freezing.h"
-#include "scull/job/load.h"
+#include "scull/job/scoring_options.h"
 #include "scull/remote/any_file_system.h"
 
 namespace scull::cli {
@@ -59,9 +59,7 @@ std::string outline(const Json& value, const std::string& indent) {
       text.back() = '\n';
       text += outline(item, indent + "  ");
     } else {
-      // The JSON form escapes control characters, which must not reach a terminal.
-      const std::string shown = item.dump(-1, ' ', false, Json::error_handler_t::replace);
-      text += (item.is_string() ? shown.substr(1, shown.size() - 2) : shown) + "\n";
+      text += shown(item) + "\n";
     }
   }
   return text;

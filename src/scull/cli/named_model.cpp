@@ -1,9 +1,14 @@
 #include "scull/cli/named_model.h"
 
 #include "scull/base/log.h"
-#include "scull/checkpoint/run_folder.h"
+#include "scull/checkpoint/find_model.h"
 
 namespace scull::cli {
+
+ScoringOptions options_for(const Arguments& arguments, const Manifest& manifest,
+                           const std::string& data) {
+  return scoring_options(data, arguments.overrides, {arguments.reader, manifest.model.name});
+}
 
 NamedModel::NamedModel(FileSystem& file_system, const Arguments& arguments)
     : arguments_(arguments) {

@@ -4,9 +4,14 @@
 #include <string>
 
 #include "scull/cli/commands.h"
+#include "scull/job/scoring_options.h"
 #include "scull/verify/onnx_file.h"
 
 namespace scull::cli {
+
+/// What `-o` and `--reader` say about scoring the rows at `data` with that model.
+ScoringOptions options_for(const Arguments& arguments, const Manifest& manifest,
+                           const std::string& data);
 
 /// The MODEL of `eval`, `predict` and `bench`: a saved model or an ONNX file.
 class NamedModel {

@@ -15,6 +15,11 @@ void print_json(const Json& result) {
   print_text(result.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 
+std::string shown(const Json& value) {
+  const std::string text = value.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return value.is_string() ? text.substr(1, text.size() - 2) : text;
+}
+
 std::string to_text(std::string_view verb, const Report& report, std::string_view heading) {
   const std::string rejected =
       report.rows_rejected == 0 ? "" : fmt::format(", {} rejected", report.rows_rejected);

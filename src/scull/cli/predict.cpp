@@ -2,7 +2,6 @@
 #include "scull/cli/commands.h"
 #include "scull/cli/named_model.h"
 #include "scull/cli/output.h"
-#include "scull/job/load.h"
 #include "scull/job/remote_config.h"
 
 namespace scull::cli {
@@ -14,8 +13,7 @@ void predict(const Arguments& arguments) {
   use_remote_overrides(arguments.overrides, arguments.model);
   FileSystem& file_system = any_file_system();
   NamedModel model(file_system, arguments);
-  const ScoringOptions options = scoring_options(arguments.data, arguments.overrides,
-                                                 {arguments.reader, model.manifest().model.name});
+  const ScoringOptions options = options_for(arguments, model.manifest(), arguments.data);
   Context context(file_system, options.runtime);
   const Report report =
       model.is_onnx()

@@ -1,10 +1,11 @@
 #include "scull/base/log.h"
 #include "scull/base/stopwatch.h"
-#include "scull/checkpoint/run_folder.h"
+#include "scull/checkpoint/find_model.h"
 #include "scull/cli/commands.h"
+#include "scull/cli/named_model.h"
 #include "scull/cli/output.h"
-#include "scull/job/load.h"
 #include "scull/job/remote_config.h"
+#include "scull/job/scoring_options.h"
 #include "scull/retrieval/indexing.h"
 
 namespace scull::cli {
@@ -22,8 +23,7 @@ struct RetrievalSetting {
   }
 
   DataPass pass(const std::string& path) const {
-    const NamedReader reader{arguments.reader, saved.manifest().model.name};
-    return scoring_options(path, arguments.overrides, reader).data;
+    return options_for(arguments, saved.manifest(), path).data;
   }
 
   const Arguments& arguments;

@@ -6,8 +6,8 @@
 #include "scull/base/text.h"
 #include "scull/cli/commands.h"
 #include "scull/cli/output.h"
-#include "scull/job/load.h"
 #include "scull/job/remote_config.h"
+#include "scull/job/scoring_options.h"
 
 namespace scull::cli {
 namespace {

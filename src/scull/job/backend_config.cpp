@@ -192,12 +192,10 @@ Submission read_submission(FileSystem& file_system, const std::string& path) {
   if (root.kind != ConfigNode::Kind::kMap) {
     fail("{}: a backend file needs the key cluster_type and the section submit", path);
   }
-  std::vector<Key> keys = backend_keys();
-  std::ranges::copy(communication_keys(), std::back_inserter(keys));
-  for (const char* name : {"engine.submit.storage", "engine.submit.log_level"}) {
-    keys.push_back({.name = name, .role = Key::Role::kNoEffect});
-  }
-  const Settings settings(root, keys);
+  const Settings settings(
+      root,
+      keys::joined({backend_keys(), communication_keys(),
+                    keys::without_effect({"engine.submit.storage", "engine.submit.log_level"})}));
   Submission job;
   job.path = path;
   job.cluster = cluster_of(settings, job);

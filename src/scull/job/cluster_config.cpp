@@ -4,9 +4,10 @@
 #include <array>
 #include <cstdlib>
 
+#include "scull/base/error.h"
 #include "scull/base/log.h"
-#include "scull/job/config_folder.h"
 #include "scull/job/key_builders.h"
+#include "scull/job/key_values.h"
 
 namespace scull {
 namespace {
@@ -31,7 +32,7 @@ ClusterSpec::Tls read_tls(const Settings& settings) {
   tls.certificate = local_path(settings, files[0]);
   tls.key = local_path(settings, files[1]);
   tls.authority = has(files[2]) ? local_path(settings, files[2]) : tls.certificate;
-  if (has("runner.tls.server_name")) tls.server_name = settings.text("runner.tls.server_name");
+  tls.server_name = settings.text_or_empty("runner.tls.server_name");
   return tls;
 }
 
@@ -66,9 +67,7 @@ ClusterSpec read_shared_keys(const Settings& settings, std::string_view mode_key
   spec.max_restarts = settings.integer("runner.max_restarts");
   spec.max_message_bytes = settings.integer("runner.max_message_mb") * 1'000'000;
   spec.log_folder = local_path(settings, "runner.log_dir");
-  if (settings.has("runner.network_interface")) {
-    spec.interface = settings.text("runner.network_interface");
-  }
+  spec.interface = settings.text_or_empty("runner.network_interface");
   spec.tls = read_tls(settings);
   return spec;
 }

@@ -2,15 +2,14 @@
 
 #include <algorithm>
 
+#include "scull/base/is_file.h"
 #include "scull/base/log.h"
 #include "scull/base/text.h"
-#include "scull/base/url.h"
 #include "scull/data/memory_tables.h"
 #include "scull/job/data_config.h"
+#include "scull/job/key_values.h"
 #include "scull/job/own_code.h"
 #include "scull/job/reader_config.h"
-#include "scull/job/remote_config.h"
-#include "scull/models/slot_keys.h"
 
 namespace scull {
 namespace {
@@ -20,10 +19,6 @@ using Models = Registry<ModelDefinition>;
 constexpr std::string_view kPipeKey = "runner.pipe_command";
 constexpr std::string_view kTestReaderKey = "runner.infer_reader_path";
 constexpr std::string_view kConverterKey = "dataset.data_converter";
-
-bool is_dataset_type(std::string_view type) {
-  return type == "queuedataset" || type == "inmemorydataset";
-}
 
 std::string escape_glob(std::string_view path) {
   std::string escaped;
@@ -49,16 +44,15 @@ const ModelDefinition* named_model(const ConfigNode& root) {
 }  // namespace
 
 ConfigFolder::ConfigFolder(FileSystem& file_system, std::string config_path, std::string folder,
-                           const StockFiles& stock, const ConfigNode& root)
+                           const StockFiles& stock, ConfigNode root)
     : file_system_(file_system),
       config_path_(std::move(config_path)),
       folder_(std::move(folder)),
       stock_(stock),
-      root_(root) {}
+      root_(std::move(root)) {}
 
-const ModelDefinition& ConfigFolder::model(const ConfigNode& root) const {
-  const std::string known = join(Models::names());
-  if (const ModelDefinition* named = named_model(root)) {
+const ModelDefinition& ConfigFolder::model() const {
+  if (const ModelDefinition* named = named_model(root_)) {
     log::info("model: {}", named->name);
     return *named;
   }
@@ -68,16 +62,16 @@ const ModelDefinition& ConfigFolder::model(const ConfigNode& root) const {
     fail(
         "{}: no key names the model, and the folder's name, {}, is not one that Scull has. Add "
         "`model: NAME`, with a Python file or one of {}. {}",
-        config_path_, quote(name), known, kPortingGuide);
+        config_path_, quote(name), join(Models::names()), kPortingGuide);
   }
   check_model_files(std::string(implied->name));
   log::info("model: {}, from the name of the config's folder", implied->name);
   return *implied;
 }
 
-const ModelDefinition& ConfigFolder::phase_model(const ConfigNode& root, const ConfigNode& phase,
+const ModelDefinition& ConfigFolder::phase_model(const ConfigNode& phase,
                                                  std::string& reason) const {
-  if (const ModelDefinition* named = named_model(root)) return *named;
+  if (const ModelDefinition* named = named_model(root_)) return *named;
   const ConfigNode* file = phase.find("model");
   if (file == nullptr || file->text.empty()) {
     fail("{}: the phase needs a model, such as \"{{workspace}}/model.py\" or a built-in name",
@@ -187,7 +181,7 @@ ReaderChoice ConfigFolder::reader(const Settings& settings, std::string_view rea
 
 ReaderChoice ConfigFolder::converter(const Settings& settings, std::string_view model) const {
   ReaderChoice choice = reader_from_data_keys(settings);
-  const std::string path = settings.has(kConverterKey) ? settings.text(kConverterKey) : "";
+  const std::string path = settings.text_or_empty(kConverterKey);
   if (!choice.slots) return with_reader(std::move(choice), settings, kConverterKey, path, model);
   if (!path.empty()) log::info("the dataset declares slots, so {} is not used", path);
   if (!choice.format) choice.format = "slot";
@@ -234,24 +228,11 @@ std::string ConfigFolder::data_path(const Settings& settings, std::string_view k
   fail("{} names {}, and there is no such file or folder", settings.where(key), beside);
 }
 
-ReaderChoice reader_from_data_keys(const Settings& settings) {
-  ReaderChoice choice;
-  if (settings.has("data.format")) {
-    const std::string& format = settings.text("data.format");
-    choice.format = format.ends_with("-slot") ? "slot" : format;
+std::string ConfigFolder::file_path(const Settings& settings, std::string_view key) const {
+  std::string path = data_path(settings, key);
+  if (!is_file(file_system_, path)) {
+    fail("{} must name one file, and names {}", settings.where(key), path);
   }
-  if (settings.has("data.hash")) choice.hash = settings.text("data.hash");
-  if (settings.has("data.hash_buckets"))
-    choice.hash_buckets = settings.integer("data.hash_buckets");
-  choice.columns = read_column_options(settings);
-  choice.slots = read_declared_slots(settings);
-  choice.loader = read_loader_choice(settings);
-  return choice;
-}
-
-std::string local_path(const Settings& settings, std::string_view key) {
-  const std::string& path = settings.text(key);
-  if (is_url(path)) fail("{} must be a local path", settings.where(key));
   return path;
 }
 

@@ -17,17 +17,16 @@ struct ReaderOrigin;
 class ConfigFolder {
  public:
   /// Relative paths start at `folder`, which is empty for the working directory. `root` is the
-  /// whole config, for users' readers.
+  /// whole config, for users' readers. `file_system` and `stock` must outlive it and its copies.
   ConfigFolder(FileSystem& file_system, std::string config_path, std::string folder,
-               const StockFiles& stock, const ConfigNode& root);
+               const StockFiles& stock, ConfigNode root);
 
   /// The model that the key `model` names, or else the folder. Logs which.
-  const ModelDefinition& model(const ConfigNode& root) const;
+  const ModelDefinition& model() const;
 
   /// The same for a phase of the 1.8 dialect, whose `model` is a file or a built-in name. `reason`
   /// gets what to log.
-  const ModelDefinition& phase_model(const ConfigNode& root, const ConfigNode& phase,
-                                     std::string& reason) const;
+  const ModelDefinition& phase_model(const ConfigNode& phase, std::string& reason) const;
 
   /// What the module in `reader_key`, or the `pipe_command`, implies, with the `data` keys on top.
   ReaderChoice reader(const Settings& settings, std::string_view reader_key,
@@ -42,6 +41,8 @@ class ConfigFolder {
 
   /// The value of a data key, as a path from the working directory.
   std::string data_path(const Settings& settings, std::string_view key) const;
+  /// The same for a key that must name one file.
+  std::string file_path(const Settings& settings, std::string_view key) const;
 
  private:
   void check_model_files(const std::string& model) const;
@@ -56,13 +57,7 @@ class ConfigFolder {
   std::string config_path_;
   std::string folder_;
   const StockFiles& stock_;
-  const ConfigNode& root_;
+  ConfigNode root_;
 };
-
-/// What the `data` keys alone say.
-ReaderChoice reader_from_data_keys(const Settings& settings);
-
-/// The value of a path key. Throws for a URL, which would otherwise become a local folder.
-std::string local_path(const Settings& settings, std::string_view key);
 
 }  // namespace scull

@@ -12,6 +12,8 @@
 #include "scull/data/text_stream.h"
 #include "scull/job/feature_config.h"
 #include "scull/job/key_builders.h"
+#include "scull/job/key_values.h"
+#include "scull/job/reader_config.h"
 #include "scull/job/task_config.h"
 #include "scull/models/slot_keys.h"
 
@@ -183,22 +185,19 @@ std::vector<Key> data_keys() {
            "it."),
       text("data.separator", kShapesWeights, "",
            "Between a CSV file's cells; `tab` and `space` may be spelt out. Where it is not given "
-           "or "
-           "does not fit a file, it is found out."),
+           "or does not fit a file, it is found out."),
       flag("data.header", kShapesWeights, "",
            "Whether a line names the columns; true unless `columns` is given."),
       texts("data.columns", kShapesWeights,
             "Names for the columns of a file without a header, or in place of its header's."),
       flag("data.quotes", kShapesWeights, "",
            "Whether cells may stand in double quotes. If not given they may, but with tabs or `::` "
-           "only "
-           "where the first rows show it."),
+           "only where the first rows show it."),
       choice("data.decimal", kShapesWeights, "", ". ,",
              "The decimal mark, for a file whose first rows do not show it."),
       text("data.encoding", kShapesWeights, "",
            "The encoding of files that are not Unicode, as `iconv -l` names it. If not given, "
-           "GB18030 "
-           "and Latin-1 are told apart."),
+           "GB18030 and Latin-1 are told apart."),
       texts("data.missing", kShapesWeights,
             "The cells that stand for no value, in place of `NA`, `?` and the other "
             "[usual ones](features.md#missing-and-unseen-values). An empty cell always does."),
@@ -208,22 +207,19 @@ std::vector<Key> data_keys() {
            "random."),
       text(kTimeColumn, kShapesWeights, "",
            "Hold out the latest rows by this column instead: `valid_fraction` of them, or those "
-           "from "
-           "`valid_from` on."),
+           "from `valid_from` on."),
       text(kFrom, kShapesWeights, "",
            "The first time that is held out: a number, or a date or time in ISO form."),
       flag("runner.shuffle", kShapesWeights, "",
            "Shuffle the training rows anew in each epoch; true with `data.features` or images, and "
-           "else "
-           "false."),
+           "else false."),
       integer(
           "runner.shuffle_window", kShapesWeights, "", {1, 1e9},
           "Rows are shuffled within runs of this many, which are held in memory. If not given, as "
           "many as fit 256 MB, up to four million."),
       text("runner.cache_dir", kOperational, "",
            "A folder, relative to the working directory, in which to keep encoded rows for later "
-           "epochs "
-           "and runs."),
+           "epochs and runs."),
   };
 }
 
@@ -267,6 +263,21 @@ ColumnOptions read_column_options(const Settings& settings) {
   return options;
 }
 
+ReaderChoice reader_from_data_keys(const Settings& settings) {
+  ReaderChoice choice;
+  if (settings.has("data.format")) {
+    const std::string& format = settings.text("data.format");
+    choice.format = format.ends_with("-slot") ? "slot" : format;
+  }
+  if (settings.has("data.hash")) choice.hash = settings.text("data.hash");
+  if (settings.has("data.hash_buckets"))
+    choice.hash_buckets = settings.integer("data.hash_buckets");
+  choice.columns = read_column_options(settings);
+  choice.slots = read_declared_slots(settings);
+  choice.loader = read_loader_choice(settings);
+  return choice;
+}
+
 bool has_features(const Settings& settings) {
   return settings.node(kFeatures) != nullptr || format_of(settings).starts_with("lib");
 }
@@ -303,7 +314,7 @@ void read_row_choices(const Settings& settings, const ConfigFolder& folder, Trai
                            job.data.reader.format == kImageFormat;
   if (settings.has("runner.shuffle_window"))
     job.shuffle_window = settings.integer("runner.shuffle_window");
-  if (settings.has("runner.cache_dir")) job.cache_folder = local_path(settings, "runner.cache_dir");
+  job.cache_folder = local_path(settings, "runner.cache_dir");
 
   const ValidationData& validation = job.validation_data;
   job.identity[std::string(kFraction)] = to_string(Setting(validation.fraction));

@@ -17,6 +17,9 @@ bool is_reading_key(std::string_view name);
 
 ColumnOptions read_column_options(const Settings& settings);
 
+/// What the `data` keys alone say.
+ReaderChoice reader_from_data_keys(const Settings& settings);
+
 Task read_task(const Settings& settings);
 
 /// Whether the config has features of its own, instead of a model's fixed slots.

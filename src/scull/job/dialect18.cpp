@@ -9,6 +9,7 @@
 #include "scull/job/inference_config.h"
 #include "scull/job/job_reader.h"
 #include "scull/job/key_builders.h"
+#include "scull/job/key_values.h"
 #include "scull/job/keys.h"
 #include "scull/job/labels_config.h"
 #include "scull/job/own_code.h"
@@ -45,10 +46,6 @@ struct Phase {
 
 using Phases = std::vector<const Phase*>;
 
-std::string path_or_empty(const Settings& settings, std::string_view key) {
-  return settings.has(key) ? any_path(settings, key) : "";
-}
-
 int64_t read_epoch_interval(const Settings& settings, std::string_view key) {
   const int64_t interval = settings.integer(key);
   if (interval == 0) fail("{} must be 1 or more, or -1 for every epoch", settings.where(key));
@@ -57,8 +54,7 @@ int64_t read_epoch_interval(const Settings& settings, std::string_view key) {
 
 void read_snapshots(const Settings& settings, TrainJob& job) {
   constexpr std::string_view kStepInterval = "runner.save_step_interval";
-  if (!variable_names(settings, kFeedNames).empty() &&
-      !variable_names(settings, kFetchNames).empty()) {
+  if (!listed_names(settings, kFeedNames).empty() && !listed_names(settings, kFetchNames).empty()) {
     if (!settings.has(kInference)) fail("{} needs {}", settings.where(kFeedNames), kInference);
     job.inference_snapshots.folder = any_path(settings, kInference);
     job.inference_snapshots.every = read_epoch_interval(settings, "runner.save_inference_interval");
@@ -74,10 +70,10 @@ void read_snapshots(const Settings& settings, TrainJob& job) {
 }
 
 void read_folders(const Settings& settings, TrainJob& job) {
-  job.initial_weights = path_or_empty(settings, kInitialModel);
+  job.initial_weights = any_path(settings, kInitialModel);
   job.initial_weights_key = kInitialModel;
   job.takes_optimizer_state = true;
-  job.checkpoints.folder = path_or_empty(settings, kCheckpoints);
+  job.checkpoints.folder = any_path(settings, kCheckpoints);
   job.checkpoints.key = kCheckpoints;
   job.checkpoints.every_epochs = read_epoch_interval(settings, "runner.save_checkpoint_interval");
   read_snapshots(settings, job);
@@ -95,8 +91,7 @@ std::function<void(Graph&)> read_reg(const Phase& phase) {
       }
     };
   }
-  const bool is_models_own =
-      settings.resolved(Key::Role::kShapesWeights).contains(std::string(kReg));
+  const bool is_models_own = has_role(settings, kReg, Key::Role::kShapesWeights);
   if (!is_models_own || (has_features(settings) && !phase.model->is_own)) {
     log::warn_once(
         fmt::format("{} has no effect, since the optimiser is not SGD and {} has no use for it. "
@@ -235,8 +230,7 @@ class Dialect18 {
       std::string reason;
       ConfigNode config = lists_.view(runner, *item);
       const ModelDefinition* own = own_models_.find(config);
-      const ModelDefinition& model =
-          own != nullptr ? *own : folder_.phase_model(lists_.root(), *item, reason);
+      const ModelDefinition& model = own != nullptr ? *own : folder_.phase_model(*item, reason);
       if (std::ranges::count(logged_models_, &model) == 0) {
         logged_models_.push_back(&model);
         log::info("model: {}{}", model.name, reason);
@@ -282,7 +276,7 @@ class Dialect18 {
     pass.log.style = PassLog::Style::kRunners;
     pass.log.phase = settings.text("phase.name");
     pass.log.auc_batches = phase.model->form_18.auc_batches;
-    pass.log.dump_path = path_or_empty(settings, "runner.runner_result_dump_path");
+    pass.log.dump_path = any_path(settings, "runner.runner_result_dump_path");
     return pass;
   }
 

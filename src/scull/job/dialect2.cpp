@@ -4,10 +4,12 @@
 #include "scull/job/cluster_config.h"
 #include "scull/job/inference_config.h"
 #include "scull/job/job_reader.h"
+#include "scull/job/key_values.h"
 #include "scull/job/keys.h"
 #include "scull/job/labels_config.h"
 #include "scull/job/online_config.h"
 #include "scull/job/own_code.h"
+#include "scull/job/reader_config.h"
 #include "scull/job/remote_config.h"
 #include "scull/job/runtime_config.h"
 #include "scull/job/stock_optimizers.h"
@@ -16,8 +18,7 @@ namespace scull {
 namespace {
 
 Runtime runtime_of(const Settings& settings) {
-  const std::string& reader_type = settings.text("runner.reader_type");
-  const bool is_dataset = reader_type == "queuedataset" || reader_type == "inmemorydataset";
+  const bool is_dataset = is_dataset_type(settings.text("runner.reader_type"));
   const char* count =
       settings.has("runner.thread_num") ? "runner.thread_num" : "runner.train_thread_num";
   Runtime runtime = read_runtime(
@@ -40,9 +41,7 @@ TrainJob read_train(const Settings& settings, const ConfigFolder& folder,
   TrainJob job =
       read_training(settings, Settings({}, keys_for(model)), folder, model, std::move(data));
   job.checkpoints.folder = any_path(settings, "runner.model_save_path");
-  if (settings.has("runner.model_init_path")) {
-    job.initial_weights = any_path(settings, "runner.model_init_path");
-  }
+  job.initial_weights = any_path(settings, "runner.model_init_path");
   if (constexpr std::string_view kWarmup = "runner.warmup_model_path"; settings.has(kWarmup)) {
     if (!job.initial_weights.empty()) {
       fail("{} and runner.model_init_path both name a model to start from. Keep one of them",
@@ -94,7 +93,7 @@ Job read_dialect2(FileSystem& file_system, const std::string& path, ConfigNode r
   OwnModels own_models(folder);
   const ModelDefinition* own = own_models.find(root);
   if (own != nullptr) log::info("model: {}", own->name);
-  const ModelDefinition& model = own != nullptr ? *own : folder.model(root);
+  const ModelDefinition& model = own != nullptr ? *own : folder.model();
   std::vector<Key> keys = keys_for(model, read_form(root, Form::k2x));
   for (Key& key : keys) {
     // How PaddleRec trained or exported the weights does not matter to their import.

@@ -11,6 +11,7 @@
 #include "scull/data/block_reader.h"
 #include "scull/data/cell_values.h"
 #include "scull/job/key_builders.h"
+#include "scull/job/key_values.h"
 
 namespace scull {
 namespace {
@@ -71,12 +72,7 @@ class FeatureReader {
       fail("{}: each feature must be like {{name: city, type: id}}, but this is {}", node.origin,
            node.describe());
     }
-    const Settings item(node, feature_keys());
-    for (const ConfigNode& child : node.children) {
-      if (std::ranges::count(feature_keys(), child.key, &Key::name) > 0) continue;
-      fail("{}: a feature has no key {}. docs/config.md lists those that it has", child.origin,
-           quote(child.key));
-    }
+    const Settings item = item_settings(node, feature_keys(), "feature");
     if (!item.has("type")) {
       fail("{}: the feature needs a type: one of {}", node.origin,
            fmt::join(kFeatureTypeNames, ", "));

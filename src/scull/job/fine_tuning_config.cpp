@@ -5,9 +5,8 @@
 #include "scull/base/log.h"
 #include "scull/base/text.h"
 #include "scull/graph/passes/freezing.h"
-#include "scull/job/config_folder.h"
 #include "scull/job/key_builders.h"
-#include "scull/job/remote_config.h"
+#include "scull/job/key_values.h"
 #include "scull/job/weight_names.h"
 
 namespace scull {
@@ -15,13 +14,6 @@ namespace {
 
 constexpr std::string_view kFreeze = "runner.freeze";
 constexpr std::string_view kStops = "runner.finetuning_aspect_varnames";
-
-std::vector<std::string> names_in(const Settings& settings, std::string_view key) {
-  std::vector<std::string> names;
-  if (settings.has(key)) names = settings.texts(key);
-  std::erase(names, "");
-  return names;
-}
 
 [[noreturn]] void fail_unknown(const Settings& settings, std::string_view key,
                                const std::string& name, const Model& model) {
@@ -72,8 +64,8 @@ std::vector<Key> fine_tuning_keys() {
 }
 
 void apply_freezing(const Settings& settings, Model& model) {
-  const std::vector<std::string> frozen = names_in(settings, kFreeze);
-  const std::vector<std::string> stops = names_in(settings, kStops);
+  const std::vector<std::string> frozen = listed_names(settings, kFreeze);
+  const std::vector<std::string> stops = listed_names(settings, kStops);
   if (frozen.empty() && stops.empty()) return;
   for (const std::string& name : frozen) {
     const std::vector<std::string> weights = weights_named(model, name);
@@ -90,9 +82,7 @@ void apply_freezing(const Settings& settings, Model& model) {
 }
 
 void read_fine_tuning(const Settings& settings, TrainJob& job) {
-  if (settings.has(kPretrainedModelKey)) {
-    job.pretrained_model = any_path(settings, kPretrainedModelKey);
-  }
+  job.pretrained_model = any_path(settings, kPretrainedModelKey);
   std::vector<std::string> frozen = frozen_weights(job.model.graph);
   if (frozen.empty()) return;
   std::ranges::transform(frozen, frozen.begin(), quote);

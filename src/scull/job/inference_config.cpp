@@ -5,6 +5,7 @@
 
 #include "scull/base/text.h"
 #include "scull/data/declared_slots.h"
+#include "scull/job/key_values.h"
 #include "scull/models/catalogue.h"
 #include "scull/models/cutting.h"
 
@@ -96,7 +97,7 @@ Inputs inputs_of(const TrainJob& job, const Names& outputs) {
 }
 
 void check_feeds(const Settings& settings, const TrainJob& job, const Names& outputs) {
-  const Names feeds = variable_names(settings, kFeedNames);
+  const Names feeds = listed_names(settings, kFeedNames);
   if (feeds.empty()) return;
   Inputs inputs = inputs_of(job, outputs);
   size_t position = 0;
@@ -112,15 +113,9 @@ void check_feeds(const Settings& settings, const TrainJob& job, const Names& out
 
 }  // namespace
 
-Names variable_names(const Settings& settings, std::string_view key) {
-  Names names = settings.has(key) ? settings.texts(key) : Names();
-  std::erase(names, "");
-  return names;
-}
-
 Names read_inference_outputs(const Settings& settings, const TrainJob& job) {
   const Names valid = inference_outputs(job.model);
-  const Names fetches = variable_names(settings, kFetchNames);
+  const Names fetches = listed_names(settings, kFetchNames);
   Names outputs;
   for (size_t position = 0; position < fetches.size(); ++position) {
     // PaddleRec has an output for each task, and they are all in `score`.

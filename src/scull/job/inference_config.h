@@ -14,9 +14,6 @@ inline constexpr std::string_view kFetchNames = "runner.save_inference_fetch_var
 /// Where `use_inference` saves, within the run's folder.
 inline constexpr std::string_view kInferenceFolder = "rec_inference";
 
-/// Those of one of the two keys that are not empty.
-std::vector<std::string> variable_names(const Settings& settings, std::string_view key);
-
 /// The model's outputs that the fetch names stand for; `score` if there are none. Throws an
 /// `InputError` for an unknown name, or if there are feed names and those outputs need more.
 std::vector<std::string> read_inference_outputs(const Settings& settings, const TrainJob& job);

@@ -43,11 +43,7 @@ Settings with_model_file(Settings settings, const ConfigFolder& folder,
       has_features(settings)) {
     return settings;
   }
-  const std::string path = folder.data_path(settings, key);
-  const std::optional<FileInfo> info = folder.file_system().info(path);
-  if (!info || info->kind != FileInfo::Kind::kFile) {
-    fail("{} must name one file, and names {}", settings.where(key), path);
-  }
+  const std::string path = folder.file_path(settings, key);
   settings.attach(key, {path, folder.file_system().read_all(path)});
   return settings;
 }
@@ -96,7 +92,6 @@ TrainJob read_training(const Settings& config, const Settings& defaults, const C
   // Member by member: if an initialiser throws after a nested one, g++ 12 destroys the nested one
   // twice.
   TrainJob job;
-
   job.optimizer = read_optimizer(settings);
   job.data = std::move(data);
   job.epochs = settings.integer("runner.epochs");

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <initializer_list>
 #include <string_view>
+#include <vector>
 
 #include "scull/config/key.h"
 
@@ -45,6 +47,18 @@ inline Key choice(Text name, Key::Role role, Text fallback, Text choices, Text h
           .fallback = fallback,
           .choices = choices,
           .help = help};
+}
+
+inline std::vector<Key> without_effect(std::initializer_list<Text> names) {
+  std::vector<Key> all;
+  for (const Text name : names) all.push_back({.name = name, .role = kNoEffect});
+  return all;
+}
+
+inline std::vector<Key> joined(std::initializer_list<std::vector<Key>> parts) {
+  std::vector<Key> all;
+  for (const std::vector<Key>& part : parts) all.insert(all.end(), part.begin(), part.end());
+  return all;
 }
 
 }  // namespace scull::keys

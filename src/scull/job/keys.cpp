@@ -17,22 +17,18 @@
 #include "scull/job/recall_config.h"
 #include "scull/job/remote_config.h"
 #include "scull/job/supervision_config.h"
+#include "scull/job/table_parameters.h"
 
 namespace scull {
 namespace {
 
 using namespace keys;  // NOLINT(google-build-using-namespace): this file is all keys
 
-std::vector<Key> joined(std::initializer_list<std::vector<Key>> parts) {
-  std::vector<Key> all;
-  for (const std::vector<Key>& part : parts) all.insert(all.end(), part.begin(), part.end());
-  return all;
-}
-
 /// Those that have registered themselves, and those that are read in other ways.
 std::string_view format_names() {
   static const std::string kNames = [] {
-    std::set<std::string> names{"criteo-slot", "feat-slot", "images", std::string(kTableFormat)};
+    std::set<std::string> names{"criteo-slot", "feat-slot", std::string(kImageFormat),
+                                std::string(kTableFormat)};
     for (const auto& registered : {Registry<Format>::names(), Registry<ColumnFormat>::names(),
                                    Registry<ExampleFormat>::names()}) {
       names.insert(registered.begin(), registered.end());
@@ -48,8 +44,7 @@ std::vector<Key> working_keys() {
   return {
       text("model", kOperational, "",
            "A built-in model, or a [Python file](own-models.md). Without it, the name of the "
-           "config's folder, or in the 1.8 dialect "
-           "that of `phase.model`."),
+           "config's folder, or in the 1.8 dialect that of `phase.model`."),
       choice("data.format", kOperational, "", format_names(),
              "The format of the data files; `criteo-slot` and `feat-slot` mean `slot`. Without it "
              "the reader's name decides. With it no reader is looked at. Parquet is known by its "
@@ -82,11 +77,11 @@ std::vector<Key> working_keys() {
       real("runner.gpu_table_mb", kOperational, "", {0, 1e9},
            "What tables may take on each GPU, with the optimiser's state; half of its memory if "
            "not given. Those that do not fit stay on the host."),
-      choice("runner.precision", kShapesWeights, "float32", "float32 tf32 bfloat16 float64",
-             "`bfloat16` rounds the operands of large products, where the processor has that type, "
-             "and so does `tf32` on a GPU. "
-             "`float64` runs the slow reference back end, for checking."),
-      {.name = "table_parameters",
+      choice(
+          "runner.precision", kShapesWeights, "float32", "float32 tf32 bfloat16 float64",
+          "`bfloat16` rounds the operands of large products, where the processor has that type, "
+          "and so does `tf32` on a GPU. `float64` runs the slow reference back end, for checking."),
+      {.name = kTableParametersKey,
        .role = kOperational,
        .help = "[PaddleRec's rules for hashed tables](tables.md#table-parameters), by table."},
       integer("runner.threads", kOperational, "", kThreads,
@@ -100,7 +95,6 @@ std::vector<Key> dialect2_working_keys() {
            "A file, folder or glob, relative to the config's folder."),
       text("runner.test_data_dir", kOperational, "",
            "The same, for scoring. Without it, `run` only trains."),
-
       text("runner.train_reader_path", kOperational, "",
            "The reader module beside the config. If it is absent or one of PaddleRec's own, "
            "Scull's parser reads the data. [Any other](readers.md) is run."),
@@ -149,7 +143,6 @@ std::vector<Key> dialect2_working_keys() {
               "given."),
       flag("runner.dataset_debug", kOperational, "false",
            "After training, log the time that each operator took."),
-
   };
 }
 
@@ -160,27 +153,22 @@ Key form_key(Form fallback, Key::Role role = kShapesWeights) {
 }
 
 std::vector<Key> unavailable_keys() {
-  const auto any = [](Text name, Text feature) {
-    return Key{.name = name, .role = kUnavailable, .help = feature};
-  };
   return {
-      any("runner.init_model_path", "offline inference (training starts from model_init_path)"),
+      {.name = "runner.init_model_path",
+       .role = kUnavailable,
+       .help = "offline inference (training starts from model_init_path)"},
       flag("runner.need_dump", kUnavailable, "", "dumps of activations"),
   };
 }
 
 std::vector<Key> keys_without_effect() {
-  std::vector<Key> keys;
-  for (const Text name :
-       {"runner.use_auc", "runner.auc_num", "runner.inference", "runner.split_file_list",
-        "runner.example_count_method", "runner.dump_fields_path", "runner.dump_fields",
-        "runner.dump_param", "runner.model_path", "runner.days", "runner.pass_per_day",
-        "runner.test_thread_num", "runner.test_batch_size", "runner.word_count_dict_path",
-        "runner.word_id_dict_path", "runner.batches_per_epoch",
-        "hyper_parameters.optimizer.strategy", "hyper_parameters.distributed_embedding"}) {
-    keys.push_back({.name = name, .role = kNoEffect});
-  }
-  return keys;
+  return without_effect(
+      {"runner.use_auc", "runner.auc_num", "runner.inference", "runner.split_file_list",
+       "runner.example_count_method", "runner.dump_fields_path", "runner.dump_fields",
+       "runner.dump_param", "runner.model_path", "runner.days", "runner.pass_per_day",
+       "runner.test_thread_num", "runner.test_batch_size", "runner.word_count_dict_path",
+       "runner.word_id_dict_path", "runner.batches_per_epoch",
+       "hyper_parameters.optimizer.strategy", "hyper_parameters.distributed_embedding"});
 }
 
 }  // namespace
@@ -217,8 +205,7 @@ std::vector<Key> keys_for(const ModelDefinition& model, Form form,
   const bool has_forms = model.form_18.exists();
   std::vector<Key> keys{has_forms ? form_key(form) : form_key(Form::k2x, kNoEffect)};
   if (form == Form::k18) std::ranges::copy(model.form_18.keys, std::back_inserter(keys));
-  keys.insert(keys.end(), model.keys.begin(), model.keys.end());
-  keys = joined({keys, of_dialect, shared_keys()});
+  keys = joined({keys, model.keys, of_dialect, shared_keys()});
   for (const std::string& other : Registry<ModelDefinition>::names()) {
     const ModelDefinition& definition = *Registry<ModelDefinition>::find(other);
     for (const std::vector<Key>* of_form : {&definition.keys, &definition.form_18.keys}) {

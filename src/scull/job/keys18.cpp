@@ -1,6 +1,5 @@
 // The keys that only the 1.8 dialect has. `runner`, `phase` and `dataset` stand for one item each.
 
-#include <algorithm>
 #include "scull/job/key_builders.h"
 #include "scull/job/keys.h"
 
@@ -85,25 +84,14 @@ std::vector<Key> working_keys18() {
   };
 }
 
-std::vector<Key> other_keys() {
-  std::vector<Key> keys;
-  for (const Text name :
-       {"runner.load_vars", "dataset.word_count_dict_path", "dataset.word_id_dict_path",
-        "dataset.word_ngrams_path", "hyper_parameters.optimizer.strategy",
-        "hyper_parameters.distributed_embedding"}) {
-    keys.push_back({.name = name, .role = kNoEffect});
-  }
-  return keys;
-}
-
 }  // namespace
 
 const std::vector<Key>& dialect18_keys() {
-  static const std::vector<Key> kAll = [] {
-    std::vector<Key> all = working_keys18();
-    std::ranges::copy(other_keys(), std::back_inserter(all));
-    return all;
-  }();
+  static const std::vector<Key> kAll = joined(
+      {working_keys18(), without_effect({"runner.load_vars", "dataset.word_count_dict_path",
+                                         "dataset.word_id_dict_path", "dataset.word_ngrams_path",
+                                         "hyper_parameters.optimizer.strategy",
+                                         "hyper_parameters.distributed_embedding"})});
   return kAll;
 }
 

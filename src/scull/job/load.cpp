@@ -1,23 +1,14 @@
 #include "scull/job/load.h"
 
 #include <algorithm>
-#include <array>
 
-#include "scull/base/log.h"
-#include "scull/base/text.h"
 #include "scull/job/cluster_config.h"
-#include "scull/job/data_config.h"
 #include "scull/job/dialect18.h"
 #include "scull/job/dialect2.h"
-#include "scull/job/job_reader.h"
+#include "scull/job/key_builders.h"
 #include "scull/job/keys.h"
-#include "scull/job/labels_config.h"
 #include "scull/job/package_path.h"
-#include "scull/job/reader_config.h"
-#include "scull/job/recall_config.h"
-#include "scull/job/remote_config.h"
 #include "scull/job/runner_lists.h"
-#include "scull/job/runtime_config.h"
 
 namespace scull {
 namespace {
@@ -42,8 +33,7 @@ bool has_runners(const ConfigNode& root) {
 
 /// Without the keys that only a model could tell from slips of the pen.
 Settings runner_settings(const ConfigNode& root, const std::vector<Key>& of_dialect) {
-  std::vector<Key> keys = of_dialect;
-  std::ranges::copy(shared_keys(), std::back_inserter(keys));
+  const std::vector<Key> keys = keys::joined({of_dialect, shared_keys()});
   ConfigNode known{.kind = ConfigNode::Kind::kMap, .children = flatten(root)};
   std::erase_if(known.children, [&](const ConfigNode& node) {
     const bool is_runners = node.key.starts_with("runner.") || node.key.starts_with("train.");
@@ -117,31 +107,6 @@ ClusterRequest load_cluster(FileSystem& file_system, const JobRequest& request) 
     if (!found.trains) found = std::move(asked);
   }
   return found;
-}
-
-ScoringOptions scoring_options(const std::string& data_path,
-                               const std::vector<std::string>& overrides,
-                               const NamedReader& reader) {
-  constexpr std::array<std::string_view, 12> kRelevant{
-      "data.group",          "runner.metrics_by",     "data.hash",
-      "data.hash_buckets",   "runner.device",         "runner.infer_batch_size",
-      "runner.max_bad_rows", "runner.print_interval", "runner.precision",
-      "runner.threads",      "runner.selected_gpus",  kLabelsFileKey};
-  ConfigNode root;
-  for (const std::string& assignment : overrides) apply_override(root, assignment);
-  const Settings settings(root, common_keys());
-  for (const ConfigNode& node : flatten(root)) {
-    if (std::ranges::count(ranking_keys(), node.key, &Key::name) > 0) continue;
-    if (is_reading_key(node.key) || is_loader_key(node.key) || is_remote_key(node.key) ||
-        std::ranges::count(kRelevant, node.key) > 0)
-      continue;
-    log::warn("{} has no effect on a saved model", quote(node.key));
-  }
-  DataPass data =
-      read_pass(settings, data_path, reader_from_data_keys(settings), "runner.infer_batch_size");
-  use_named_reader(any_file_system(), settings, reader.path, reader.model, data.reader);
-  data.labels_path = read_labels_path(settings, nullptr);
-  return {read_runtime(settings), std::move(data)};
 }
 
 }  // namespace scull

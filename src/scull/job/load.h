@@ -43,29 +43,15 @@ std::vector<Job> load_jobs(FileSystem& file_system, const JobRequest& request,
 Job load_job(FileSystem& file_system, const JobRequest& request,
              const StockFiles& stock = StockFiles::built_in());
 
-/// What the first runner that asks for a cluster says of it, or else the first that trains. Neither
-/// the data nor a user's code is looked at, and nothing is logged.
 struct ClusterRequest {
   ClusterSpec spec;
   /// 0 if not given.
   int threads = 0;
   bool trains = false;
 };
+
+/// What the first runner that asks for a cluster says of it, or else the first that trains. Neither
+/// the data nor a user's code is looked at, and nothing is logged.
 ClusterRequest load_cluster(FileSystem& file_system, const JobRequest& request);
-
-/// For commands that score a saved model and have no config.
-struct ScoringOptions {
-  Runtime runtime;
-  DataPass data;
-};
-
-/// What `--reader` names, if anything, and the name of the saved model's kind.
-struct NamedReader {
-  std::string path;
-  std::string model;
-};
-ScoringOptions scoring_options(const std::string& data_path,
-                               const std::vector<std::string>& overrides,
-                               const NamedReader& reader = {});
 
 }  // namespace scull

@@ -70,7 +70,7 @@ void refuse_what_needs_epochs(const Settings& settings, const TrainJob& job) {
 
 std::vector<Key> online_keys() {
   using namespace keys;  // NOLINT(google-build-using-namespace)
-  std::vector<Key> all{
+  const std::vector<Key> declared{
       text(kStartDay, kOperational, "",
            "The first day of [online training](online.md), as `YYYYMMDD`."),
       text(kEndDay, kOperational, "", "Its last day. Without it, training never ends."),
@@ -94,18 +94,15 @@ std::vector<Key> online_keys() {
            "Nor with a calibration that is further from 1."),
       integer("runner.train_thread_num", kOperational, "", kThreads,
               "Another name for `thread_num`."),
+      flag("runner.need_train_dump", kUnavailable, "", "dumps of activations"),
+      flag("runner.need_infer_dump", kUnavailable, "", "dumps of activations"),
+      flag("runner.need_prune", kUnavailable, "", "exports that are cut at a layer"),
   };
-  for (const Text name : {"runner.need_train_dump", "runner.need_infer_dump"}) {
-    all.push_back(flag(name, kUnavailable, "", "dumps of activations"));
-  }
-  all.push_back(flag("runner.need_prune", kUnavailable, "", "exports that are cut at a layer"));
-  for (const Text name :
-       {"runner.shuffle_thread_num", "runner.prefetch", "runner.preload_thread_num",
-        "runner.train_dump_fields_dir", "runner.infer_dump_fields_dir", "runner.infer_data_dir",
-        "runner.infer_thread_num"}) {
-    all.push_back({.name = name, .role = kNoEffect});
-  }
-  return all;
+  return joined(
+      {declared,
+       without_effect({"runner.shuffle_thread_num", "runner.prefetch", "runner.preload_thread_num",
+                       "runner.train_dump_fields_dir", "runner.infer_dump_fields_dir",
+                       "runner.infer_data_dir", "runner.infer_thread_num"})});
 }
 
 void read_online(const Settings& settings, TrainJob& job) {

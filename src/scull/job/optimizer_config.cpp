@@ -2,6 +2,7 @@
 
 #include "scull/base/log.h"
 #include "scull/job/key_builders.h"
+#include "scull/job/key_values.h"
 
 namespace scull {
 namespace {
@@ -65,7 +66,7 @@ Optimizer read_optimizer(const Settings& settings) {
                       .clip_norm = settings.real(optimizer_key("clip_by_norm")),
                       .average_window = settings.real(optimizer_key("average_window"))};
   if (const std::string key = "hyper_parameters.clip_by_norm";
-      settings.resolved(Key::Role::kShapesWeights).contains(key) &&
+      has_role(settings, key, Key::Role::kShapesWeights) &&
       !settings.given(optimizer_key("clip_by_norm"))) {
     optimizer.clip_norm = settings.real(key);  // Where dcn_v2's stock config has it.
   }

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "scull/base/hash.h"
+#include "scull/base/is_file.h"
 #include "scull/base/log.h"
 #include "scull/base/text.h"
 #include "scull/job/config_for_readers.h"
@@ -18,11 +19,6 @@ namespace {
 using Protocol = UserReader::Protocol;
 
 constexpr std::string_view kCommand = "runner.pipe_command";
-
-bool is_file(FileSystem& file_system, const std::string& path) {
-  const std::optional<FileInfo> info = path.empty() ? std::nullopt : file_system.info(path);
-  return info && info->kind == FileInfo::Kind::kFile;
-}
 
 std::string module_of(const std::string& file) {
   const std::string name = base_name(file);
@@ -104,7 +100,7 @@ std::string digest_of_modules(const ReaderOrigin& origin, const UserReader& read
 void use_reader(const ReaderOrigin& origin, std::shared_ptr<UserReader> reader,
                 const std::string& saved_name, const std::string& digest, ReaderChoice& choice) {
   const Settings& settings = origin.settings;
-  reader->config_folder = canonical_path(origin.folder.empty() ? "." : origin.folder);
+  reader->config_folder = canonical_path(origin.folder);
   reader->config_path = canonical_path(origin.config_path);
   reader->seed = settings.integer("runner.seed");
   const std::string& split = settings.text("runner.split_reader");
@@ -187,9 +183,8 @@ class Pipe {
   void use(ReaderChoice& choice) const {
     const Settings& settings = origin_.settings;
     auto reader = std::make_shared<UserReader>();
-    const std::vector<std::string> appended{
-        canonical_path(origin_.config_path),
-        canonical_path(origin_.folder.empty() ? "." : origin_.folder)};
+    const std::vector<std::string> appended{canonical_path(origin_.config_path),
+                                            canonical_path(origin_.folder)};
     reader->protocol = Protocol::kCommand;
     reader->name = script_.empty() ? "the command " + quote(text_) : "the reader " + script_;
     reader->command = with_arguments(appended);

@@ -14,6 +14,8 @@ std::vector<Key> loader_keys();
 std::vector<Key> pipe_keys();
 /// Whether the key is one of those, and so also counts without a config.
 bool is_loader_key(std::string_view name);
+/// Whether a `reader_type`, in lower case, is one that PaddleRec reads through a `pipe_command`.
+bool is_dataset_type(std::string_view type);
 LoaderChoice read_loader_choice(const Settings& settings);
 
 /// Where a reader is named, and with which settings.

@@ -43,6 +43,10 @@ bool is_loader_key(std::string_view name) {
          std::ranges::count(pipe_keys(), name, &Key::name) > 0;
 }
 
+bool is_dataset_type(std::string_view type) {
+  return type == "queuedataset" || type == "inmemorydataset";
+}
+
 LoaderChoice read_loader_choice(const Settings& settings) {
   constexpr std::array<std::string_view, 4> kModes{"auto", "inline", "thread", "process"};
   const auto* mode = std::ranges::find(kModes, settings.text("runner.loader"));

@@ -5,6 +5,7 @@
 #include "scull/data/retrieval.h"
 #include "scull/job/data_config.h"
 #include "scull/job/key_builders.h"
+#include "scull/job/key_values.h"
 
 namespace scull {
 namespace {
@@ -16,21 +17,16 @@ constexpr std::string_view kExclusion = "runner.exclude_history";
 
 /// Whether the key has an effect for this model, and a value.
 bool is_set(const Settings& settings, const std::string& key, Key::Role role) {
-  return settings.resolved(role).contains(key) && settings.has(key);
+  return has_role(settings, key, role) && settings.has(key);
 }
 
-/// The path of a dictionary, under its key in either dialect; empty if there is none.
+/// The key of a dictionary in either dialect, and its path; both empty if there is none.
 std::pair<std::string, std::string> dictionary(const Settings& settings, const ConfigFolder& folder,
                                                std::string_view name) {
   for (const char* section : {"runner", "dataset"}) {
     const std::string key = fmt::format("{}.{}", section, name);
-    if (!is_set(settings, key, Key::Role::kOperational)) continue;
-    const std::string path = folder.data_path(settings, key);
-    const std::optional<FileInfo> info = folder.file_system().info(path);
-    if (!info || info->kind != FileInfo::Kind::kFile) {
-      fail("{} must name one file, and names {}", settings.where(key), path);
-    }
-    return {key, path};
+    if (is_set(settings, key, Key::Role::kOperational))
+      return {key, folder.file_path(settings, key)};
   }
   return {};
 }

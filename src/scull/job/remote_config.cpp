@@ -1,12 +1,12 @@
 #include "scull/job/remote_config.h"
 
 #include <algorithm>
-#include <cctype>
 #include <cstdlib>
 
 #include "scull/base/error.h"
 #include "scull/job/job.h"
 #include "scull/job/key_builders.h"
+#include "scull/job/key_values.h"
 
 namespace scull {
 namespace {
@@ -19,10 +19,6 @@ constexpr std::string_view kUri = "runner.fs_client.uri";
 constexpr std::string_view kUser = "runner.fs_client.user";
 constexpr std::string_view kPassword = "runner.fs_client.passwd";
 constexpr std::string_view kProgram = "runner.fs_client.hadoop_bin";
-
-std::string file_system_in(const Settings& settings, std::string_view key) {
-  return settings.has(key) ? any_path(settings, key) : "";
-}
 
 /// PaddleRec hands this key to a shell, and its configs start it with `$HADOOP_HOME`.
 std::string program_in(const Settings& settings) {
@@ -60,14 +56,14 @@ HadoopAccounts completed(HadoopAccounts accounts) {
 }
 
 HadoopAccount data_account(const Settings& settings) {
-  return {file_system_in(settings, kName), settings.text_or_empty(kUgi)};
+  return {any_path(settings, kName), settings.text_or_empty(kUgi)};
 }
 
 HadoopAccount models_account(const Settings& settings) {
   if (settings.has(kPassword) && !settings.has(kUser))
     fail("{} needs {}", settings.where(kPassword), kUser);
   HadoopAccount account;
-  account.file_system = file_system_in(settings, kUri);
+  account.file_system = any_path(settings, kUri);
   if (settings.has(kUser))
     account.ugi = settings.text(kUser) + ',' + settings.text_or_empty(kPassword);
   account.program = program_in(settings);
@@ -98,11 +94,6 @@ bool is_remote_key(std::string_view name) {
 
 bool is_secret_key(std::string_view name) {
   return name == kUgi || name == kUser || name == kPassword;
-}
-
-std::string any_path(const Settings& settings, std::string_view key) {
-  check_url(settings.text(key), settings.where(key));
-  return settings.text(key);
 }
 
 void RemoteKeys::use(const Settings& settings, std::vector<std::string_view> model_keys) {

@@ -15,9 +15,6 @@ bool is_remote_key(std::string_view name);
 /// Its value must never be shown or saved.
 bool is_secret_key(std::string_view name);
 
-/// The value of a key that names a local or a remote path.
-std::string any_path(const Settings& settings, std::string_view key);
-
 /// Hands the accounts that a config names to `any_file_system`.
 class RemoteKeys {
  public:

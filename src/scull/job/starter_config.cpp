@@ -286,15 +286,17 @@ Settings read_overrides(const std::vector<std::string>& overrides) {
   for (const std::string& assignment : overrides) apply_override(root, assignment);
   Settings settings(root, common_keys());
   for (const ConfigNode& node : flatten(root)) {
-    if (is_reading_key(node.key) || is_remote_key(node.key) || node.key == "data.task" ||
-        node.key == "runner.threads")
-      continue;
+    if (is_starter_key(node.key) || node.key == "runner.threads") continue;
     log::warn("{} has no effect on init. Put it into the config afterwards", quote(node.key));
   }
   return settings;
 }
 
 }  // namespace
+
+bool is_starter_key(std::string_view name) {
+  return is_reading_key(name) || is_remote_key(name) || name == "data.task";
+}
 
 StarterConfig make_starter_config(FileSystem& file_system, const StarterRequest& request) {
   const ModelDefinition* model = Registry<ModelDefinition>::find(to_lower(request.model));

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "scull/base/file_system.h"
@@ -30,6 +31,9 @@ struct StarterConfig {
   std::vector<std::string> features;
   std::vector<std::string> left_out;
 };
+
+/// Whether `StarterRequest::overrides` has a use for the key.
+bool is_starter_key(std::string_view name);
 
 /// A config that trains well on the data as it is, from a look at its first rows.
 StarterConfig make_starter_config(FileSystem& file_system, const StarterRequest& request);

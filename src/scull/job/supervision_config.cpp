@@ -2,11 +2,10 @@
 
 #include "scull/base/log.h"
 #include "scull/base/text.h"
-#include "scull/job/config_folder.h"
 #include "scull/job/key_builders.h"
+#include "scull/job/key_values.h"
 #include "scull/job/labels_config.h"
 #include "scull/job/recall_config.h"
-#include "scull/job/remote_config.h"
 
 namespace scull {
 namespace {
@@ -137,9 +136,9 @@ std::vector<Key> supervision_keys() {
 
 Supervision read_supervision(const Settings& settings, bool has_validation) {
   Supervision supervision;
-  if (settings.has(kMetric)) supervision.metric = settings.text(kMetric);
+  supervision.metric = settings.text_or_empty(kMetric);
   const std::string metric = to_lower(supervision.metric);
-  // The two rank epochs alike, and this one is bounded.
+  // `PNR`, the share of the pairs that are in order, ranks epochs as `pnr` does, and is bounded.
   if (metric == "pnr") supervision.metric = "PNR";
   supervision.early_stopping = read_early_stopping(settings);
   read_schedule(settings, supervision);
@@ -158,7 +157,7 @@ Supervision read_supervision(const Settings& settings, bool has_validation) {
 
 Breakdown read_breakdown(const Settings& settings) {
   Breakdown breakdown;
-  if (settings.has(kGroup)) breakdown.group = settings.text(kGroup);
+  breakdown.group = settings.text_or_empty(kGroup);
   if (settings.has(kSegments)) breakdown.segments = settings.texts(kSegments);
   breakdown.ranking = read_ranking(settings);
   return breakdown;

@@ -9,6 +9,7 @@
 #include "scull/graph/passes/lower_lookups.h"
 #include "scull/job/cluster_config.h"
 #include "scull/job/key_builders.h"
+#include "scull/models/catalogue.h"
 
 namespace scull {
 namespace {
@@ -131,8 +132,7 @@ std::string identity_of(const Settings& settings) {
   return join(parts);
 }
 
-}  // namespace
-
+/// Those of one table's section.
 const std::vector<Key>& accessor_keys() {
   using namespace keys;  // NOLINT(google-build-using-namespace)
   static const std::vector<Key> kAll = [] {
@@ -154,18 +154,24 @@ const std::vector<Key>& accessor_keys() {
     }
     all.push_back(
         real("accessor.ctr_accessor_param.show_click_decay_rate", kOperational, "1", {0, 1}, ""));
-    for (const Text name : {"table_class", "shard_num", "accessor.fea_dim",
-                            "accessor.ctr_accessor_param.ssd_unseenday_threshold"}) {
-      all.push_back({.name = name, .role = kNoEffect});
-    }
-    return all;
+    return joined({all, without_effect({"table_class", "shard_num", "accessor.fea_dim",
+                                        "accessor.ctr_accessor_param.ssd_unseenday_threshold"})});
   }();
   return kAll;
 }
 
+}  // namespace
+
 void hash_tables_if_asked(const Settings& settings, Model& model) {
   if (!hashes_tables(settings) || model.schema.features) return;
   const Graph& graph = model.graph;
+  if (model.schema.label().task == Task::kRetrieval || !drawn::rivals_shape(graph).empty()) {
+    const bool has_section = settings.node(kTableParametersKey) != nullptr;
+    fail(
+        "{} makes tables hashed, and {} draws its items from a table of a fixed size. Remove the "
+        "key",
+        settings.where(has_section ? kTableParametersKey : kFleetModeKey), model.name);
+  }
   // Ids that anything but a lookup reads keep their bound.
   std::vector<bool> is_free(graph.size());
   for (const bool of_lookups : {true, false}) {

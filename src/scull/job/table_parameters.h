@@ -1,6 +1,6 @@
 #pragma once
 
-#include <vector>
+#include <string_view>
 
 #include "scull/config/settings.h"
 #include "scull/job/job.h"
@@ -9,9 +9,6 @@
 namespace scull {
 
 inline constexpr std::string_view kTableParametersKey = "table_parameters";
-
-/// Those of one table's section.
-const std::vector<Key>& accessor_keys();
 
 /// If either is given, makes the tables of a model without features hashed.
 void hash_tables_if_asked(const Settings& settings, Model& model);

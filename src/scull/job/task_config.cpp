@@ -6,6 +6,7 @@
 #include "scull/base/text.h"
 #include "scull/data/cell_values.h"
 #include "scull/job/key_builders.h"
+#include "scull/job/key_values.h"
 
 namespace scull {
 namespace {
@@ -36,12 +37,7 @@ Label read_item(const ConfigNode& node) {
         "{}",
         node.origin, node.describe());
   }
-  const Settings item(node, task_keys());
-  for (const ConfigNode& child : node.children) {
-    if (std::ranges::count(task_keys(), child.key, &Key::name) > 0) continue;
-    fail("{}: a label has no key {}. docs/config.md lists those that it has", child.origin,
-         quote(child.key));
-  }
+  const Settings item = item_settings(node, task_keys(), "label");
   if (!item.has("name")) fail("{}: the label needs a name", node.origin);
   task.name = item.text("name");
   task.column = item.has("column") ? item.text("column") : task.name;
