@@ -63,10 +63,7 @@ bool CRows::read(int64_t row, size_t column, ValueTexts& texts,
   const char* cell = given_.cells[row * given_.column_count + positions_[column]];
   std::string_view text = texts.copy(trim(cell == nullptr ? "" : cell));
   const bool is_list = text.find(kEndOfItem) != std::string_view::npos;
-  while (!text.empty()) {
-    values.push_back(text.substr(0, text.find(kEndOfItem)));
-    text.remove_prefix(std::min(values.back().size() + 1, text.size()));
-  }
+  while (!text.empty()) values.push_back(next_part(text, kEndOfItem));
   return is_list;
 }
 

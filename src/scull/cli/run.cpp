@@ -1,8 +1,8 @@
 #include <atomic>
 #include <csignal>
-#include <cstdlib>
 #include <map>
 
+#include "scull/base/environment.h"
 #include "scull/base/log.h"
 #include "scull/base/text.h"
 #include "scull/cli/commands.h"
@@ -247,10 +247,7 @@ void run_in_cluster(const Arguments& arguments, const JobRequest& request,
 }
 
 /// Such a job of one process has neither role variables nor other ranks.
-bool is_submitted_job() {
-  const char* role = std::getenv("PADDLE_PADDLEREC_ROLE");
-  return role != nullptr && std::string_view(role) == "WORKER";
-}
+bool is_submitted_job() { return environment_value("PADDLE_PADDLEREC_ROLE") == "WORKER"; }
 
 }  // namespace
 

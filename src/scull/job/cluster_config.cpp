@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
+#include "scull/base/environment.h"
 #include "scull/base/error.h"
 #include "scull/base/log.h"
 #include "scull/job/key_builders.h"
@@ -77,8 +77,8 @@ ConfigNode given_flags(FileSystem& file_system, const std::string& backend_path)
   ConfigNode flags{.kind = ConfigNode::Kind::kMap};
   for (const Key& key : communication_keys()) {
     const std::string variable(key.name.substr(kFlagSection.size()));
-    const char* value = std::getenv(variable.c_str());
-    if (value == nullptr || *value == '\0') continue;
+    const std::string value = environment_value(variable.c_str());
+    if (value.empty()) continue;
     flags.children.push_back({ConfigNode::Kind::kScalar, std::string(key.name),
                               "the environment variable " + variable, value});
   }

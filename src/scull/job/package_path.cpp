@@ -1,7 +1,8 @@
 #include "scull/job/package_path.h"
 
 #include <algorithm>
-#include <cstdlib>
+
+#include "scull/base/environment.h"
 
 namespace scull {
 
@@ -17,8 +18,8 @@ std::optional<std::string> package_folder(std::string_view name) {
 }
 
 std::string in_package(FileSystem& file_system, const std::string& path) {
-  const char* home = std::getenv("PADDLEREC_HOME");
-  if (home == nullptr || *home == '\0') return path;
+  const std::string home = environment_value("PADDLEREC_HOME");
+  if (home.empty()) return path;
   const std::string inside = join_path(home, path);
   return file_system.info(inside) || !file_system.glob(inside).empty() ? inside : path;
 }

@@ -1,8 +1,8 @@
 #include "scull/job/runtime_config.h"
 
 #include <algorithm>
-#include <cstdlib>
 
+#include "scull/base/environment.h"
 #include "scull/base/log.h"
 #include "scull/base/machine.h"
 #include "scull/base/text.h"
@@ -38,8 +38,8 @@ std::vector<int> read_cards(const Settings& settings) {
     return parse_cards(words, settings.where(kCardsKey));
   }
   constexpr const char* kVariable = "FLAGS_selected_gpus";
-  const char* listed = settings.given(kCardsKey) ? nullptr : std::getenv(kVariable);
-  if (listed == nullptr || *listed == '\0') return {0};
+  if (settings.given(kCardsKey)) return {0};
+  const std::string listed = environment_value(kVariable, "0");
   return parse_cards(split(listed, ','), kVariable);
 }
 

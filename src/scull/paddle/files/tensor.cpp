@@ -2,24 +2,15 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <cstring>
-#include <limits>
 
 #include "scull/base/error.h"
+#include "scull/base/half.h"
 
 namespace scull::paddle {
 namespace {
 
 constexpr int64_t kMarkDistance = 32 << 10;
-
-double from_half(uint16_t bits) {
-  const int exponent = (bits >> 10) & 31;
-  const int fraction = bits & 1023;
-  double size = std::ldexp(exponent == 0 ? fraction : 1024 + fraction, std::max(exponent, 1) - 25);
-  if (exponent == 31) size = fraction == 0 ? HUGE_VAL : std::numeric_limits<double>::quiet_NaN();
-  return bits >> 15 == 0 ? size : -size;
-}
 
 template <typename T>
 T load(const char* bytes) {
