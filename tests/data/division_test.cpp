@@ -56,5 +56,22 @@ TEST(Division, SharesHaveEachRowOnce) {
   EXPECT_GT(cut_files, 5);
 }
 
+TEST(Division, ABadLineCostsOtherSharesNoRows) {
+  std::string text = "click:1 1:1\nclick:1 1:2\n";
+  const size_t second_id = text.size() - 2;
+  for (int row = 3; row <= 40; ++row) text += fmt::format("click:1 1:{}\n", row);
+  Reading reading;
+  std::vector<DataFile> files;
+  reading.files.put("data/a", text);
+  const std::vector<std::string> expected = read_share(reading, {1, 2}, files);
+  ASSERT_TRUE(files.at(0).is_divided_by_record());
+  ASSERT_GT(expected.size(), 10U);
+
+  text[second_id] = 'x';
+  reading.files.put("data/a", text);
+  EXPECT_THROW(read_share(reading, {0, 2}, files), InputError);
+  EXPECT_EQ(read_share(reading, {1, 2}, files), expected);
+}
+
 }  // namespace
 }  // namespace scull::test

@@ -140,7 +140,8 @@ class TextSource final : public BlockSource {
         parse_record(record, *chunk.parser, block);
       } catch (const BadRow& bad) {
         block.bad_lines.push_back({first_line, bad.what()});
-        // The pass cannot get beyond this line, so the rest need not be looked at.
+        // The pass cannot get beyond this line, unless some of the bad ones are another share's.
+        if (options_.files[text.file].is_divided_by_record()) continue;
         if (std::ssize(block.bad_lines) > options_.max_bad_rows) return;
       }
     }
