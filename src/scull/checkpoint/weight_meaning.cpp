@@ -4,6 +4,7 @@
 #include <set>
 
 #include "scull/base/text.h"
+#include "scull/graph/ops/sources.h"
 #include "scull/graph/passes/lower_lookups.h"
 
 namespace scull {
@@ -76,8 +77,9 @@ std::set<std::string> output_layer(const Model& model) {
     for (size_t input = node.is("matmul") ? 1 : 0; input < node.inputs.size(); ++input) {
       reached[node.inputs[input]] = true;
     }
-    if (!node.is("parameter") && !node.is("lookup")) continue;
-    const Weight& weight = graph.weight(node.attributes.text(node.is("lookup") ? "table" : "name"));
+    const std::string_view name = ops::weight_read(node);
+    if (name.empty()) continue;
+    const Weight& weight = graph.weight(name);
     const int64_t columns = weight.shape.back().size;
     const bool has_towers = scores == 1 || !model.schema.label().tasks.empty();
     if (columns == 1 ? has_towers : scores > 1 && columns % scores == 0) names.insert(weight.name);

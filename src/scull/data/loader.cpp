@@ -5,6 +5,7 @@
 
 #include "scull/base/interruption.h"
 #include "scull/base/random.h"
+#include "scull/base/shuffle.h"
 #include "scull/data/cell_values.h"
 
 namespace scull {
@@ -85,10 +86,7 @@ void Loader::choose_rows() {
     if (is_held_out == hold_out.gives_held_out && !is_dropped) chosen_.push_back(row);
   }
   if (sampling.shuffle_window == 0) return;
-  Random shuffling = Random(sampling.seed).fork(kShuffleStream).fork(position_.rows_read);
-  for (size_t left = chosen_.size(); left > 1; --left) {
-    std::swap(chosen_[left - 1], chosen_[shuffling.below(left)]);
-  }
+  shuffle_in_place(chosen_, Random(sampling.seed).fork(kShuffleStream).fork(position_.rows_read));
 }
 
 std::optional<double> Loader::fraction_done() const {

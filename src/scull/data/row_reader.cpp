@@ -31,7 +31,7 @@ RowReader::RowReader(FileSystem& file_system, ThreadTeam& team, const LoaderOpti
       position_(options.start) {
   position_.rows_used = 0;
   const bool has_stream = std::ranges::any_of(options.files, [](const DataFile& file) {
-    return file.info.kind == FileInfo::Kind::kStream || is_memory_table(file.path);
+    return file.is_stream() || is_memory_table(file.path);
   });
   if (!has_stream && options.reader.format != kParallelFormat) {
     for (const DataFile& file : options.files) total_bytes_ += file.bytes_to_read();

@@ -16,10 +16,6 @@ namespace {
 // Enough to parse tens of millions of rows a second; more would only hold more memory.
 constexpr int kMostParsers = 16;
 
-std::string too_long() {
-  return fmt::format("the line is longer than the limit of {} bytes", kLongestLine);
-}
-
 class TextSource final : public BlockSource {
  public:
   TextSource(FileSystem& file_system, ThreadTeam& team, const LoaderOptions& options,
@@ -40,10 +36,7 @@ class TextSource final : public BlockSource {
                          : format->make_parser(options.schema, options.reader, options.needs_label);
       chunk.parsed.rows = Batch(options.schema, std::ssize(options.keep));
     }
-    const auto is_stream = [](const DataFile& file) {
-      return file.info.kind == FileInfo::Kind::kStream;
-    };
-    const bool has_stream = std::ranges::any_of(options.files, is_stream);
+    const bool has_stream = std::ranges::any_of(options.files, &DataFile::is_stream);
     if (!has_stream && options.reader.loader.mode != LoaderChoice::Mode::kInline) {
       prefetcher_.emplace(reader_);
     }
@@ -122,7 +115,7 @@ class TextSource final : public BlockSource {
     block.rows.rows = block.lines = block.first_idle_line = 0;
     block.row_lines.clear();
     block.bad_lines.clear();
-    if (text.is_overlong_line) block.bad_lines.push_back({++block.lines, too_long()});
+    if (text.is_overlong_line) block.bad_lines.push_back({++block.lines, line_too_long()});
     if (chunk.layout != text.layout) {
       chunk.layout = text.layout;
       chunk.parser->enter_layout(*text.layout);
@@ -149,9 +142,9 @@ class TextSource final : public BlockSource {
 
   void parse_record(std::string_view line, RowParser& parser, ParsedBlock& block) const {
     // Files that were joined together carry their byte order marks along.
-    if (line.starts_with(kUtf8Bom)) line.remove_prefix(kUtf8Bom.size());
+    line = without_bom(line);
     while (line.ends_with('\r')) line.remove_suffix(1);
-    if (line.size() > kLongestLine) throw BadRow(too_long());
+    if (line.size() > kLongestLine) throw BadRow(line_too_long());
     if (trim(line).empty() && !parser.is_row_of_empty_cells(line)) return;
     if (!parser.holds_row(line)) {
       if (block.first_idle_line == 0) block.first_idle_line = block.lines;

@@ -1,6 +1,7 @@
 #include "scull/engine/slot_binding.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 
 #include "scull/base/log.h"
@@ -14,8 +15,6 @@
 
 namespace scull {
 namespace {
-
-bool is_stream(const DataFile& file) { return file.info.kind == FileInfo::Kind::kStream; }
 
 bool is_needed(const Slot& slot, const LoaderOptions& rows) {
   return slot.field == kLabelField ? rows.needs_label : !slot.is_optional || rows.is_training_data;
@@ -148,7 +147,7 @@ SlotSurvey survey_for(Context& context, const LoaderOptions& rows) {
     if (slot.is_list) request.reads_everything = true;
   }
   std::vector<DataFile> files = rows.files;
-  std::erase_if(files, is_stream);
+  std::erase_if(files, std::mem_fn(&DataFile::is_stream));
   return survey_slots(context.file_system, context.team, std::move(files), request);
 }
 
@@ -195,7 +194,7 @@ LoaderOptions bind_slots(Context& context, LoaderOptions rows, const Manifest* t
   const Schema unbound = rows.schema;
   const SlotSurvey survey = survey_for(context, rows);
   // Where there is no slot at all, the parser says better what is wrong.
-  if (declared && !survey.slots.empty() && std::ranges::none_of(rows.files, is_stream)) {
+  if (declared && !survey.slots.empty() && std::ranges::none_of(rows.files, &DataFile::is_stream)) {
     const int64_t padding = declared->padding.value_or(0);
     AbsentSlots(survey, rows, padding).resolve(to_score == nullptr || !is_imported(*to_score));
     declared = declaration_of(rows.schema, padding);

@@ -39,9 +39,7 @@ std::string Mapping::setting(std::string_view key) const {
   return found == settings_.end() ? "" : found->second;
 }
 
-bool Mapping::has(const std::string& weight) const {
-  return std::ranges::count(model_.graph.weights(), weight, &Weight::name) > 0;
-}
+bool Mapping::has(const std::string& weight) const { return model_.graph.has_weight(weight); }
 
 int64_t Mapping::size(const std::string& weight, size_t axis) const {
   return model_.graph.weight(weight).shape.at(axis).size;

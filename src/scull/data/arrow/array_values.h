@@ -1,9 +1,9 @@
 #pragma once
 
-#include <cmath>
 #include <cstring>
 #include <string_view>
 
+#include "scull/base/half.h"
 #include "scull/data/arrow/arrow_type.h"
 
 namespace scull {
@@ -86,15 +86,6 @@ struct ArrayValues {
     return {static_cast<const char*>(array->buffers[2 + load<int32_t>(view, 2)]) +
                 load<int32_t>(view, 3),
             size};
-  }
-
-  static double from_half(uint16_t bits) {
-    const int exponent = bits >> 10 & 31;
-    const int fraction = bits & 1023;
-    double size =
-        exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
-    if (exponent == 31) size = fraction == 0 ? INFINITY : NAN;
-    return bits >> 15 != 0 ? -size : size;
   }
 
   Kind kind = Kind::kNull;

@@ -10,8 +10,7 @@ namespace scull::rank {
 std::vector<VocabularySize> parse_vocabulary_sizes(const Settings::File& file) {
   constexpr int64_t kLargest = 100'000'000'000;
   constexpr size_t kMostSlots = 2000;
-  std::string_view text = file.text;
-  if (text.starts_with(kUtf8Bom)) text.remove_prefix(kUtf8Bom.size());
+  const std::string_view text = without_bom(file.text);
   std::vector<VocabularySize> sizes;
   int64_t number = 0;
   for (std::string_view line : split(text, '\n')) {
