@@ -7,6 +7,11 @@
 
 namespace scull {
 
+bool FileSystem::is_file(const std::string& path) {
+  const std::optional<FileInfo> found = info(path);
+  return found && found->kind == FileInfo::Kind::kFile;
+}
+
 bool FileSystem::is_folder(const std::string& path) {
   const std::optional<FileInfo> found = info(path);
   return found && found->kind == FileInfo::Kind::kFolder;

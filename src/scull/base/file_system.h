@@ -69,6 +69,8 @@ class FileSystem {
   /// Null if someone else holds the lock.
   virtual std::unique_ptr<FileLock> try_lock(const std::string& path) = 0;
 
+  /// Whether the path exists, and is neither a folder nor a stream.
+  bool is_file(const std::string& path);
   bool is_folder(const std::string& path);
   std::string read_all(const std::string& path);
   /// Creates, writes, syncs and closes.

@@ -3,7 +3,6 @@
 #include <set>
 
 #include "scull/base/error.h"
-#include "scull/base/is_file.h"
 #include "scull/base/log.h"
 #include "scull/checkpoint/run_folder.h"
 
@@ -28,7 +27,7 @@ std::set<std::string> own_files(FileSystem& file_system, const std::string& fold
   std::set<std::string> names;
   const std::string manifest = join_path(folder, kManifestFile);
   for (const std::string& path : {manifest, draft_path(folder, kManifestFile)}) {
-    if (!is_file(file_system, path)) continue;
+    if (!file_system.is_file(path)) continue;
     const std::string text = file_system.read_all(path);
     if (!is_sealed(text)) continue;
     if (path == manifest) names.emplace(kManifestFile);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "scull/base/error.h"
-#include "scull/base/is_file.h"
 #include "scull/base/log.h"
 #include "scull/base/text.h"
 #include "scull/checkpoint/day_folders.h"
@@ -88,13 +87,13 @@ void RunFolder::publish(const std::string& name,
 void RunFolder::mark_finished(const SavedModel& best) {
   const std::string text = fmt::format("{} {}\n", base_name(best.folder()), best.digest());
   const std::string path = join_path(folder_, kFinishedFile);
-  if (is_file(file_system_, path) && file_system_.read_all(path) == text) return;
+  if (file_system_.is_file(path) && file_system_.read_all(path) == text) return;
   publish_file(kFinishedFile, text);
 }
 
 std::optional<std::string> RunFolder::own_report() const {
   const std::string path = join_path(folder_, kReportFile);
-  if (!is_file(file_system_, path)) return std::nullopt;
+  if (!file_system_.is_file(path)) return std::nullopt;
   std::string text = file_system_.read_all(path);
   return is_sealed_page(text) ? std::optional(std::move(text)) : std::nullopt;
 }
@@ -160,19 +159,19 @@ std::string RunFolder::move_aside() {
   const auto move = [&](std::string_view name) {
     file_system_.rename(join_path(folder_, name), join_path(moving_, name));
   };
-  if (is_file(file_system_, join_path(folder_, kFinishedFile))) move(kFinishedFile);
+  if (file_system_.is_file(join_path(folder_, kFinishedFile))) move(kFinishedFile);
   for (const CheckpointId& id : checkpoints()) move(id.name());
   // The lists go first, since without a model they would pass for a stranger's.
   const std::vector<DayId> of_days = list_day_models(file_system_, folder_);
   for (const std::string_view name : kDoneFiles) {
-    if (!of_days.empty() && is_file(file_system_, join_path(folder_, name))) move(name);
+    if (!of_days.empty() && file_system_.is_file(join_path(folder_, name))) move(name);
   }
   for (const DayId& id : of_days) {
     file_system_.make_folder(parent_path(join_path(moving_, id.name())));
     move(id.name());
   }
   if (own_report()) move(kReportFile);
-  if (is_file(file_system_, join_path(folder_, kEventsFile))) move(kEventsFile);
+  if (file_system_.is_file(join_path(folder_, kEventsFile))) move(kEventsFile);
   if (SnapshotFolder::holds_inference_models(file_system_, join_path(folder_, kInferenceFolder))) {
     move(kInferenceFolder);
   }

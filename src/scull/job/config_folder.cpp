@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "scull/base/is_file.h"
 #include "scull/base/log.h"
 #include "scull/base/text.h"
 #include "scull/data/memory_tables.h"
@@ -230,7 +229,7 @@ std::string ConfigFolder::data_path(const Settings& settings, std::string_view k
 
 std::string ConfigFolder::file_path(const Settings& settings, std::string_view key) const {
   std::string path = data_path(settings, key);
-  if (!is_file(file_system_, path)) {
+  if (!file_system_.is_file(path)) {
     fail("{} must name one file, and names {}", settings.where(key), path);
   }
   return path;

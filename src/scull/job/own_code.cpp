@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "scull/base/hash.h"
-#include "scull/base/is_file.h"
 #include "scull/base/log.h"
 #include "scull/base/text.h"
 #include "scull/config/tree_json.h"
@@ -41,7 +40,7 @@ std::optional<ConfigNode> node_if_given(const ConfigNode& config, std::string_vi
 }
 
 std::optional<std::string> source_of(const ConfigFolder& folder, const std::string& path) {
-  if (!is_file(folder.file_system(), path)) return std::nullopt;
+  if (!folder.file_system().is_file(path)) return std::nullopt;
   return folder.file_system().read_all(path);
 }
 

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "scull/base/hash.h"
-#include "scull/base/is_file.h"
 #include "scull/base/log.h"
 #include "scull/base/text.h"
 #include "scull/job/config_for_readers.h"
@@ -67,7 +66,7 @@ std::optional<ReaderChoice> native_reader(std::string_view module, std::string_v
 bool use_parser(const ReaderOrigin& origin, const std::string& path, std::string_view model,
                 ReaderChoice& choice) {
   std::optional<ReaderChoice> implied = native_reader(module_of(path), model, model);
-  if (is_file(origin.file_system, path)) {
+  if (origin.file_system.is_file(path)) {
     implied.reset();
     for (const std::string& stock : origin.stock.paths_of(origin.file_system.read_all(path))) {
       if (find_model_named(base_name(parent_path(stock))) == nullptr) continue;
@@ -88,7 +87,7 @@ std::string digest_of_modules(const ReaderOrigin& origin, const UserReader& read
   for (const std::string& folder : folders) {
     for (const std::string& name : origin.file_system.list(folder)) {
       const std::string path = join_path(folder, name);
-      if (name.ends_with(".py") && is_file(origin.file_system, path)) {
+      if (name.ends_with(".py") && origin.file_system.is_file(path)) {
         digest.add(origin.file_system.read_all(path));
       }
     }
@@ -188,7 +187,7 @@ class Pipe {
     reader->protocol = Protocol::kCommand;
     reader->name = script_.empty() ? "the command " + quote(text_) : "the reader " + script_;
     reader->command = with_arguments(appended);
-    if (is_file(origin_.file_system, script_) &&
+    if (origin_.file_system.is_file(script_) &&
         only_runs_a_generator(origin_.file_system.read_all(script_))) {
       reader->protocol = Protocol::kGenerator;
       reader->script = script_;
@@ -213,9 +212,9 @@ class Pipe {
     constexpr std::string_view kReader = "runner.train_reader_path";
     const Settings& settings = origin_.settings;
     const bool is_reader = settings.has(kReader) && word.text.starts_with(settings.text(kReader));
-    if (!is_reader && (!is_script(word) || is_file(origin_.file_system, word.text))) return;
+    if (!is_reader && (!is_script(word) || origin_.file_system.is_file(word.text))) return;
     const std::string beside = join_path(origin_.folder.empty() ? "." : origin_.folder, word.text);
-    if (is_file(origin_.file_system, beside)) word.replace(beside);
+    if (origin_.file_system.is_file(beside)) word.replace(beside);
   }
 
   /// They go to the last stage that is not a standard tool.
@@ -242,7 +241,7 @@ class Pipe {
     for (const ShellCommand::Word& word : command_.words) {
       const bool is_own_program = word.is_program && word.text != python_interpreter() &&
                                   word.text.find('/') != std::string::npos;
-      if ((is_script(word) || is_own_program) && is_file(origin_.file_system, word.text)) {
+      if ((is_script(word) || is_own_program) && origin_.file_system.is_file(word.text)) {
         digest.add(origin_.file_system.read_all(word.text));
       }
     }
@@ -259,7 +258,7 @@ class Pipe {
 
 void use_reader_file(const ReaderOrigin& origin, const std::string& path, Protocol protocol,
                      std::string_view model, ReaderChoice& choice) {
-  if (use_parser(origin, path, model, choice) || !is_file(origin.file_system, path)) return;
+  if (use_parser(origin, path, model, choice) || !origin.file_system.is_file(path)) return;
   auto reader = std::make_shared<UserReader>();
   reader->protocol = protocol;
   reader->name = "the reader " + path;
@@ -278,7 +277,7 @@ void use_pipe_command(const ReaderOrigin& origin, std::string_view model, Reader
   const bool has_extras =
       settings.flag("runner.parse_ins_id") || settings.flag("runner.parse_content");
   if (!script.empty() && !has_extras && use_parser(origin, script, model, choice)) return;
-  if (!script.empty() && !is_file(origin.file_system, script)) {
+  if (!script.empty() && !origin.file_system.is_file(script)) {
     fail("{} runs {}, and there is no such file in the working directory{}",
          settings.where(kCommand), script, origin.root != nullptr ? " or beside the config" : "");
   }
@@ -296,7 +295,7 @@ void use_named_reader(FileSystem& file_system, const Settings& settings, const s
       file_system, settings, StockFiles::built_in(), nullptr, join_path(folder, "config.yaml"),
       folder};
   if (path.empty()) return use_pipe_command(origin, model, choice);
-  if (!is_file(file_system, path)) fail("--reader names {}, and there is no such file", path);
+  if (!file_system.is_file(path)) fail("--reader names {}, and there is no such file", path);
   if (!path.ends_with(".py")) return Pipe(origin, shell_quote(canonical_path(path))).use(choice);
   if (use_parser(origin, path, model, choice)) return;
 

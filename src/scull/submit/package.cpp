@@ -193,8 +193,7 @@ Package make_package(const Submission& job, const std::string& config,
   }
   if (names_secret(job.start_command))
     fail("{}: submit.start_cmd would show a credential. Use config.fs_ugi", job.path);
-  const std::optional<FileInfo> info = local_file_system().info(config);
-  if (!info || info->kind != FileInfo::Kind::kFile)
+  if (!local_file_system().is_file(config))
     fail("{}: a config that is submitted must be a file on this machine", config);
   Collector collector(job);
   collector.add(config);
