@@ -7,20 +7,25 @@
 
 namespace scull {
 
-/// A failure that is neither the user's mistake nor worth retrying. Exit status 1.
+// The exit statuses of an `Error`, an `InputError` and a `TransientError`.
+inline constexpr int kFailed = 1;
+inline constexpr int kWrongInput = 2;
+inline constexpr int kWorthRetrying = 75;
+
+/// A failure that is neither the user's mistake nor worth retrying.
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
 /// The config, data or arguments are wrong. The message says where, what was found and what to
-/// do. Exit status 2.
+/// do.
 class InputError : public Error {
  public:
   using Error::Error;
 };
 
-/// The same command may succeed later: a full disk, a busy folder, a signal. Exit status 75.
+/// The same command may succeed later: a full disk, a busy folder, a signal.
 class TransientError : public Error {
  public:
   using Error::Error;

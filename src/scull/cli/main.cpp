@@ -19,10 +19,6 @@
 namespace scull::cli {
 namespace {
 
-constexpr int kFailed = 1;
-constexpr int kWrongInput = 2;
-constexpr int kWorthRetrying = 75;
-
 class CommandLine {
  public:
   CommandLine() {

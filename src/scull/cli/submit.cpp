@@ -47,7 +47,7 @@ submit::JobStatus await_job(submit::Target& target, bool follows_log) {
       if (log.size() > shown) (void)std::fwrite(&log[shown], 1, log.size() - shown, stderr);
       shown = log.size();
     }
-    if (status.state == "absent") status = {"stopped", {}, submit::kRetryStatus};
+    if (status.state == "absent") status = {"stopped", {}, kWorthRetrying};
     if (status.state != "running") return status;
     std::this_thread::sleep_for(std::chrono::milliseconds(follows_log ? 250 : 2000));
   }
@@ -81,9 +81,8 @@ void submit_job(const Arguments& arguments) {
   }
   const submit::JobStatus status = await_job(*target, job.cluster == Submission::Cluster::kMpi);
   print_status(arguments, job, status);
-  if (status.exit_status == 2) fail("the job has failed for its config or its data");
-  if (status.exit_status == submit::kRetryStatus)
-    fail<TransientError>("the job has {}", status.state);
+  if (status.exit_status == kWrongInput) fail("the job has failed for its config or its data");
+  if (status.exit_status == kWorthRetrying) fail<TransientError>("the job has {}", status.state);
   if (status.exit_status != 0) fail<Error>("the job has {}", status.state);
 }
 

@@ -73,9 +73,9 @@ wire::Verdict current_verdict() {
   } catch (const Rewound& error) {
     return verdict_of(kWorthRetrying, error.what());
   } catch (const std::bad_alloc&) {
-    return verdict_of(1, "out of memory. Try a smaller batch, or more servers");
+    return verdict_of(kFailed, "out of memory. Try a smaller batch, or more servers");
   } catch (const std::exception& error) {
-    return verdict_of(1, error.what());
+    return verdict_of(kFailed, error.what());
   }
 }
 

@@ -4,6 +4,7 @@
 #include <exception>
 #include <string>
 
+#include "scull/base/error.h"
 #include "scull/dist/placement.h"
 #include "scull/dist/token.h"
 #include "scull/dist/wire.pb.h"
@@ -66,8 +67,6 @@ wire::Verdict current_verdict();
 wire::Reply reply_of(wire::Reply::Outcome outcome);
 wire::Reply failure_of(const wire::Verdict& verdict);
 
-inline constexpr int kWrongInput = 2;
-inline constexpr int kWorthRetrying = 75;
 wire::Verdict verdict_of(int status, const std::string& message);
 
 }  // namespace scull::dist

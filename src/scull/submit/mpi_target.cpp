@@ -117,7 +117,7 @@ class MpiSteps {
     const int collected = job_.output.empty()
                               ? 0
                               : call({arguments("collect"), environment_}, [] { return false; }, 0);
-    return status > 2 ? kRetryStatus : status != 0 ? status : collected;
+    return status > kWrongInput ? kWorthRetrying : status != 0 ? status : collected;
   }
 
  private:
@@ -171,7 +171,7 @@ class MpiSteps {
     Subprocess mpirun(options);
     for (bool is_told = false;;) {
       if (const std::optional<Ending> ending = mpirun.wait(0.1))
-        return ending->signal != 0 ? kRetryStatus : ending->status;
+        return ending->signal != 0 ? kWorthRetrying : ending->status;
       if (must_stop() && !std::exchange(is_told, true)) mpirun.send_signal(stop_signal);
     }
   }
@@ -234,10 +234,10 @@ class MpiTarget final : public Target {
     const std::vector<std::string> details{"its folder is " + folder_};
     if (is_running()) return {"running", details};
     if (!disk_.info(own("ending")))
-      return {"failed", {details[0], "its supervisor was killed"}, kRetryStatus};
+      return {"failed", {details[0], "its supervisor was killed"}, kWorthRetrying};
     const auto status = static_cast<int>(parse_integer(disk_.read_all(own("ending"))).value_or(1));
     if (status == 0) return {"succeeded", details};
-    if (disk_.info(own("stop"))) return {"stopped", details, kRetryStatus};
+    if (disk_.info(own("stop"))) return {"stopped", details, kWorthRetrying};
     return {"failed", {details[0], fmt::format("it exited with status {}", status)}, status};
   }
 

@@ -124,7 +124,7 @@ int run_command(const Recipe& recipe) {
     (void)std::signal(number, [](int) { is_asked_to_stop = true; });
   // With a trap, the shell waits for what it runs to save and end.
   Subprocess::Options options{
-      {"/bin/sh", "-c", fmt::format("trap 'exit {}' TERM; {}", kRetryStatus, recipe.command)}};
+      {"/bin/sh", "-c", fmt::format("trap 'exit {}' TERM; {}", kWorthRetrying, recipe.command)}};
   options.environment["PATH"] =
       parent_path(canonical_path("/proc/self/exe")) + ":" + environment_value("PATH");
   options.descriptors[STDOUT_FILENO] = STDOUT_FILENO;
@@ -133,7 +133,7 @@ int run_command(const Recipe& recipe) {
     if (const std::optional<Ending> ending = command.wait(0.05)) {
       if (ending->signal == 0) return ending->status;
       log::write("ERROR", "the job's command " + ending->describe());
-      return kRetryStatus;
+      return kWorthRetrying;
     }
     if (is_asked_to_stop && !std::exchange(is_told, true)) command.signal_group(SIGTERM);
   }

@@ -14,9 +14,6 @@ namespace scull::submit {
 /// The variable that brings a `Recipe` to each process.
 inline constexpr const char* kRecipeVariable = "SCULL_JOB";
 
-/// The exit status of what is worth running again.
-inline constexpr int kRetryStatus = 75;
-
 /// Open MPI sends no standard input to the ranks on mpirun's own machine. For them, this variable
 /// has what `own_machine` gives there, and then the path of that input.
 inline constexpr const char* kInputVariable = "SCULL_INPUT";
