@@ -5,6 +5,7 @@
 #include "scull/base/error.h"
 #include "scull/base/log.h"
 #include "scull/checkpoint/run_folder.h"
+#include "scull/data/files.h"
 
 namespace scull {
 namespace {

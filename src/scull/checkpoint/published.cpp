@@ -6,6 +6,7 @@
 #include "scull/base/text.h"
 #include "scull/checkpoint/day_folders.h"
 #include "scull/checkpoint/run_folder.h"
+#include "scull/data/files.h"
 
 namespace scull {
 namespace {

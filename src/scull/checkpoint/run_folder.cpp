@@ -8,6 +8,7 @@
 #include "scull/checkpoint/day_folders.h"
 #include "scull/checkpoint/run_outputs.h"
 #include "scull/checkpoint/snapshot_folder.h"
+#include "scull/data/files.h"
 #include "scull/job/inference_config.h"
 
 namespace scull {

@@ -13,9 +13,7 @@
 
 namespace scull {
 
-/// A folder has the first for good once a run has used it. The second names the best model of the
-/// last run that finished there, and its digest.
-inline constexpr std::string_view kRunLockFile = ".scull-lock";
+/// Names the best model of the last run that finished in a folder, and its digest.
 inline constexpr std::string_view kFinishedFile = ".scull-finished";
 
 /// The right to write to a run's folder, which one process holds at a time. Whenever that process

@@ -57,7 +57,7 @@ std::string lines_of(std::string_view heading, const std::vector<onnx::Port>& po
 std::string_view need_for_encoder(const ExportContract& contract, const ExportInput& input) {
   using Kind = ExportInput::Kind;
   const Schema& schema = contract.manifest.model.schema;
-  if (!schema.features) return contract.manifest.reader.format == "criteo-raw" ? "always" : "";
+  if (!schema.features) return contract.manifest.reader.format == kCriteoRawFormat ? "always" : "";
   if (input.kind == Kind::kGivenNumbers || input.kind == Kind::kWeights) return "";
   const bool is_cross = schema.features->features[input.feature].type == Feature::Type::kCross;
   return input.kind == Kind::kKeys && !is_cross ? "for text" : "always";

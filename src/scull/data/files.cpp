@@ -29,7 +29,7 @@ bool is_run_output(std::string_view name) {
 }
 
 bool holds_run(FileSystem& file_system, const std::string& folder) {
-  return file_system.info(join_path(folder, ".scull-lock")).has_value();
+  return file_system.info(join_path(folder, kRunLockFile)).has_value();
 }
 
 FileInfo info_of_listed(FileSystem& file_system, const std::string& path) {

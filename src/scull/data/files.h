@@ -3,12 +3,16 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "scull/base/file_system.h"
 #include "scull/base/thread_team.h"
 
 namespace scull {
+
+/// A folder has this for good once a run has used it.
+inline constexpr std::string_view kRunLockFile = ".scull-lock";
 
 /// What one share of a pass reads of a file.
 struct FilePart {

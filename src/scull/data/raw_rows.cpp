@@ -12,8 +12,6 @@ namespace {
 
 using RawKind = RawFormat::Column::Kind;
 
-constexpr std::string_view kCriteoRawFormat = "criteo-raw";
-
 /// Calls `use` with each value of a slot's cell.
 template <typename Use>
 void for_each_slot_value(std::span<const std::string_view> texts, const Use& use) {

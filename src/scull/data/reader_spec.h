@@ -98,6 +98,8 @@ struct ExampleOptions {
   std::string words_path;
 };
 
+inline constexpr std::string_view kCriteoRawFormat = "criteo-raw";
+
 /// docs/classic.md describes both.
 inline constexpr std::string_view kImageFormat = "images";
 inline constexpr std::string_view kParallelFormat = "parallel";

@@ -105,12 +105,12 @@ LoaderOptions loader_options(FileSystem& file_system, const Manifest& manifest,
                              const DataPass& data) {
   const ReaderSpec& trained = manifest.reader;
   const ReaderSpec reader = data.reader.applied_to(trained);
-  if (reader.format == "criteo-raw" && trained.format != reader.format && !data.reader.hash) {
+  if (reader.format == kCriteoRawFormat && trained.format != reader.format && !data.reader.hash) {
     log::warn(
         "the model was trained on ready-made ids, and these tokens are hashed with {}. If its ids "
         "were made otherwise, set data.hash",
         reader.hash);
-  } else if (reader.format == "criteo-raw" && trained.format == reader.format &&
+  } else if (reader.format == kCriteoRawFormat && trained.format == reader.format &&
              (reader.hash != trained.hash || reader.hash_buckets != trained.hash_buckets)) {
     fail(
         "the model was trained on tokens hashed by {} into {} ids, and cannot score tokens hashed "

@@ -52,7 +52,7 @@ void identify(const Model& model, const ReaderSpec& reader,
               std::map<std::string, std::string>& identity) {
   identity["model"] = model.name;
   identity["data.format"] = reader.format;
-  if (reader.format == "criteo-raw") {
+  if (reader.format == kCriteoRawFormat) {
     identity["data.hash"] = reader.hash;
     identity["data.hash_buckets"] = std::to_string(reader.hash_buckets);
   }

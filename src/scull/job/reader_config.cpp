@@ -53,7 +53,7 @@ std::optional<ReaderChoice> native_reader(std::string_view module, std::string_v
   if (module == "esmm_reader" || (module == "reader" && owner == "esmm"))
     return ReaderChoice{"ali-ccp"};
   if (module == "benchmark_reader") {
-    return ReaderChoice{"criteo-raw", model == "deepfm" ? "python2" : "xxh32"};
+    return ReaderChoice{std::string(kCriteoRawFormat), model == "deepfm" ? "python2" : "xxh32"};
   }
   if (module == "criteo_reader" || module == "criteo_lr_reader" ||
       module == "queuedataset_reader") {

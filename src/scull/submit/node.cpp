@@ -19,6 +19,7 @@
 #include "scull/base/text.h"
 #include "scull/checkpoint/day_folders.h"
 #include "scull/checkpoint/run_folder.h"
+#include "scull/data/files.h"
 #include "scull/process/subprocess.h"
 #include "scull/remote/any_file_system.h"
 #include "scull/submit/package.h"
