@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -18,6 +19,22 @@ struct Column {
   std::vector<uint64_t> ids;
   std::vector<float> numbers;
 };
+
+/// Copies a `part` of one row's values to the same places in another row, which may be wider.
+inline void copy_values(const Column& from, int64_t from_row, Column& to, int64_t to_row,
+                        Range part) {
+  const int64_t source = from_row * from.width + part.begin;
+  const int64_t target = to_row * to.width + part.begin;
+  if (from.holds_ids) {
+    std::copy_n(from.ids.begin() + source, part.size(), to.ids.begin() + target);
+  } else {
+    std::copy_n(from.numbers.begin() + source, part.size(), to.numbers.begin() + target);
+  }
+}
+
+inline void copy_row(const Column& from, int64_t from_row, Column& to, int64_t to_row) {
+  copy_values(from, from_row, to, to_row, {0, from.width});
+}
 
 /// Encoded rows. Emptying and refilling one reuses its memory.
 struct Batch {

@@ -240,13 +240,7 @@ void widen_lists(Manifest& state, const Schema& schema) {
     const Column& from = state.probe.columns[field];
     Column& to = probe.columns[field];
     std::ranges::fill(to.ids, kNoId);
-    for (int64_t row = 0; row < probe.rows; ++row) {
-      if (from.holds_ids) {
-        std::copy_n(&from.ids[row * from.width], from.width, &to.ids[row * to.width]);
-      } else {
-        std::copy_n(&from.numbers[row * from.width], from.width, &to.numbers[row * to.width]);
-      }
-    }
+    for (int64_t row = 0; row < probe.rows; ++row) copy_row(from, row, to, row);
   }
   state.probe = std::move(probe);
 }

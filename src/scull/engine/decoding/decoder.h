@@ -35,12 +35,7 @@ std::unique_ptr<Decoder> make_viterbi(Context& context, const Model& model, cons
 /// Copies one row's fields into a batch of the model's schema, but for the target.
 inline void copy_fields(const Batch& from, int64_t from_row, Batch& to, int64_t to_row) {
   for (size_t field = 0; field + 1 < to.columns.size(); ++field) {
-    const Column& source = from.columns[field];
-    Column& target = to.columns[field];
-    const auto copy = [&, width = source.width](const auto& values, auto& copies) {
-      std::copy_n(&values[from_row * width], width, &copies[to_row * width]);
-    };
-    source.holds_ids ? copy(source.ids, target.ids) : copy(source.numbers, target.numbers);
+    copy_row(from.columns[field], from_row, to.columns[field], to_row);
   }
 }
 

@@ -9,16 +9,6 @@
 namespace scull {
 namespace {
 
-void copy_values(const Column& from, int64_t from_row, Column& to, int64_t to_row, Range part) {
-  const int64_t source = from_row * from.width + part.begin;
-  const int64_t target = to_row * to.width + part.begin;
-  if (from.holds_ids) {
-    std::copy_n(from.ids.begin() + source, part.size(), to.ids.begin() + target);
-  } else {
-    std::copy_n(from.numbers.begin() + source, part.size(), to.numbers.begin() + target);
-  }
-}
-
 /// Gives each row of `batch` the slot's values from the sample's row of that number in `rows`.
 void replace_slot(const Schema& schema, const Slot& slot, const Batch& sample,
                   std::span<const int64_t> rows, Batch& batch) {
@@ -52,8 +42,7 @@ void RowSample::offer(const Batch& batch) {
     if (place >= most_rows_) continue;
     if (place == rows_.rows) rows_.make_room(++rows_.rows);
     for (size_t field = 0; field < rows_.columns.size(); ++field) {
-      Column& column = rows_.columns[field];
-      copy_values(batch.columns[field], row, column, place, {0, column.width});
+      copy_row(batch.columns[field], row, rows_.columns[field], place);
     }
   }
 }
