@@ -1,7 +1,7 @@
 #include "scull/bindings/loaded_model.h"
 
 #include "scull/base/interruption.h"
-#include "scull/bindings/json_text.h"
+#include "scull/base/json_text.h"
 #include "scull/checkpoint/find_model.h"
 #include "scull/checkpoint/model_copy.h"
 #include "scull/engine/evaluate.h"
@@ -76,7 +76,7 @@ class LoadedModel::Turn {
 };
 
 std::string LoadedModel::open(const std::string& path) {
-  return to_text(describe(saved_.emplace(open_saved_model(any_file_system(), path))));
+  return json_text(describe(saved_.emplace(open_saved_model(any_file_system(), path))));
 }
 
 std::string LoadedModel::load(const std::string& path, const std::vector<std::string>& overrides) {
@@ -89,7 +89,7 @@ std::string LoadedModel::load(const std::string& path, const std::vector<std::st
 std::string LoadedModel::evaluate(const ScoringRequest& request) {
   const ScoringOptions options = prepare(request, saved());
   Turn turn(*this, options.runtime);
-  return to_text(
+  return json_text(
       to_json(scull::evaluate(turn.context(), saved(), options.data, nullptr, turn.weights())));
 }
 

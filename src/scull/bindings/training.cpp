@@ -1,6 +1,6 @@
 #include "scull/bindings/training.h"
 
-#include "scull/bindings/json_text.h"
+#include "scull/base/json_text.h"
 #include "scull/engine/hooks.h"
 #include "scull/engine/report_json.h"
 #include "scull/engine/train.h"
@@ -37,7 +37,7 @@ Json keys_of(const ConfigNode& root) {
 }  // namespace
 
 std::string read_config_keys(const JobRequest& request) {
-  return to_text(keys_of(read_config(any_file_system(), request)));
+  return json_text(keys_of(read_config(any_file_system(), request)));
 }
 
 std::string guess_config_keys(StarterRequest request) {
@@ -47,7 +47,7 @@ std::string guess_config_keys(StarterRequest request) {
   request.out = std::string(kStandardStream);
   const StarterConfig config = make_starter_config(any_file_system(), request);
   const Json keys = keys_of(parse_yaml(config.text, "the guess"));
-  return to_text({{"keys", keys}, {"left_out", config.left_out}});
+  return json_text({{"keys", keys}, {"left_out", config.left_out}});
 }
 
 std::string train_all(const TrainingRequest& request, LoadedModel& model) {
@@ -74,7 +74,7 @@ std::string train_all(const TrainingRequest& request, LoadedModel& model) {
   Json result = to_json(report);
   result.update(outcome_to_json(report));
   result["description"] = Json::parse(model.open(report.model));
-  return to_text(result);
+  return json_text(result);
 }
 
 }  // namespace scull::bindings

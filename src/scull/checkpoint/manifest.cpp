@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "scull/base/hash.h"
+#include "scull/base/json_text.h"
 #include "scull/checkpoint/features_json.h"
 #include "scull/checkpoint/model_json.h"
 
@@ -113,7 +114,7 @@ std::string serialize(const Manifest& manifest) {
                    {"probe", probe_to_json(manifest)},
                    {"parts", manifest.parts}};
   // File names need not be UTF-8, and are saved only to be shown.
-  std::string body = saved.dump(1, ' ', false, json::error_handler_t::replace);
+  std::string body = json_text(saved, 1);
   body.resize(body.rfind("\n}"));
   return body + seal(body);
 }

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "scull/base/json_text.h"
 #include "scull/base/text.h"
 #include "scull/engine/metrics/running_metrics.h"
 
@@ -11,12 +12,10 @@ void print_text(std::string_view text) {
   local_file_system().create(std::string(kStandardStream))->append(text);
 }
 
-void print_json(const Json& result) {
-  print_text(result.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
-}
+void print_json(const Json& result) { print_text(json_text(result, 2) + "\n"); }
 
 std::string shown(const Json& value) {
-  const std::string text = value.dump(-1, ' ', false, Json::error_handler_t::replace);
+  const std::string text = json_text(value);
   return value.is_string() ? text.substr(1, text.size() - 2) : text;
 }
 

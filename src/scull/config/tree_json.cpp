@@ -3,6 +3,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "scull/base/json_text.h"
 #include "scull/base/text.h"
 
 namespace scull {
@@ -55,8 +56,6 @@ json to_json(const ConfigNode& node) {
 
 }  // namespace
 
-std::string config_to_json(const ConfigNode& node) {
-  return to_json(node).dump(-1, ' ', false, json::error_handler_t::replace);
-}
+std::string config_to_json(const ConfigNode& node) { return json_text(to_json(node)); }
 
 }  // namespace scull

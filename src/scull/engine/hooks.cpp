@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "scull/base/json_text.h"
 #include "scull/engine/hook_weights.h"
 #include "scull/engine/report_json.h"
 #include "scull/job/hook_worker.h"
@@ -95,8 +96,7 @@ void run_terminal_hook(const Job& job, const std::optional<TrainReport>& trained
   }
   if (!job.name.empty()) result["runner"] = job.name;
   if (job.infer && !job.name.empty()) result["phase"] = job.infer->data.log.phase;
-  HookWorker(*job.terminal_hook)
-      .call("finish", {{"result", result.dump(-1, ' ', false, Json::error_handler_t::replace)}});
+  HookWorker(*job.terminal_hook).call("finish", {{"result", json_text(result)}});
 }
 
 }  // namespace scull

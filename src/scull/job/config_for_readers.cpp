@@ -4,6 +4,7 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "scull/base/json_text.h"
 #include "scull/base/text.h"
 
 namespace scull {
@@ -57,7 +58,7 @@ std::string spell(const ConfigNode& node) {
 }  // namespace
 
 std::string config_for_readers(const ConfigNode& root, ConfigPart part) {
-  return to_json(root, part).dump(-1, ' ', false, json::error_handler_t::replace);
+  return json_text(to_json(root, part));
 }
 
 std::map<std::string, std::string> keys_left_to_readers(const ConfigNode& root,

@@ -5,6 +5,7 @@
 
 #include "scull/base/environment.h"
 #include "scull/base/error.h"
+#include "scull/base/json_text.h"
 #include "scull/base/stopwatch.h"
 #include "scull/process/python_archive.h"
 
@@ -60,7 +61,7 @@ PythonWorker::PythonWorker(const std::string& module, std::string name, Subproce
 
 void PythonWorker::send(const nlohmann::json& body, std::string_view bytes, double seconds) {
   // Text that may not be UTF-8, such as a file's name, survives only among the bytes.
-  const std::string text = body.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  const std::string text = json_text(body);
   const Sizes sizes{text.size(), bytes.size()};
   const std::string head =
       std::string(reinterpret_cast<const char*>(sizes.data()), sizeof sizes) + text;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "scull/base/json_text.h"
 #include "scull/base/text.h"
 #include "scull/engine/score_file.h"
 #include "scull/verify/atc.h"
@@ -170,7 +171,7 @@ void KitWriter::finish(const Comparison& comparison) {
                          fmt::arg("batches", ceil_div(comparison.rows, batch_)),
                          fmt::arg("batch_bytes", fmt::format("{}", fmt::join(batch_bytes, " ")))));
   files_.emplace_back(file_system_, join_path(folder_, kDescription))
-      .write(description.dump(1, ' ', false, Json::error_handler_t::replace) + "\n");
+      .write(json_text(description, 1) + "\n");
 }
 
 void KitWriter::commit() {

@@ -7,6 +7,7 @@
 
 #include "scull/base/error.h"
 #include "scull/base/interruption.h"
+#include "scull/base/json_text.h"
 #include "scull/base/random.h"
 
 namespace scull {
@@ -39,8 +40,7 @@ Subprocess::Options LaneSetup::process_options(Descriptor& config) const {
   const nlohmann::json given{{"path", reader().config_path},
                              {"folder", reader().config_folder},
                              {"tree", tree.is_object() ? tree : nlohmann::json::object()}};
-  config = make_memory_file("scull-reader-config",
-                            given.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+  config = make_memory_file("scull-reader-config", json_text(given));
 
   Subprocess::Options process;
   process.descriptors[kConfigDescriptor] = config.number();

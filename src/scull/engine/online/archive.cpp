@@ -6,6 +6,7 @@
 #include <set>
 
 #include "scull/base/hash.h"
+#include "scull/base/json_text.h"
 #include "scull/base/log.h"
 #include "scull/engine/indexed_batch.h"
 #include "scull/engine/metrics/running_metrics.h"
@@ -150,8 +151,7 @@ void Archive::write_lists() {
                                       {"key", std::to_string(base_time)},
                                       {"input", path_of(id)},
                                       {"monitor_data", entry.metrics}};
-    lists[entry.parent ? 2 : 1] +=
-        line.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
+    lists[entry.parent ? 2 : 1] += json_text(line) + "\n";
   }
   for (size_t index = 0; index < lists.size(); ++index) {
     const std::string path = join_path(folder_.path(), kDoneFiles[index]);

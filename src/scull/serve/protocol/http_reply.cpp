@@ -5,15 +5,15 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "scull/base/json_text.h"
+
 namespace scull::serve {
 namespace {
 
 using ReplyJson = nlohmann::ordered_json;
 
 /// Names, ids and reasons need not be UTF-8.
-std::string dump(const ReplyJson& value) {
-  return value.dump(-1, ' ', false, ReplyJson::error_handler_t::replace);
-}
+std::string dump(const ReplyJson& value) { return json_text(value); }
 
 /// The rest of the status line, and any headers that go with it.
 std::string_view phrase_of(Status status) {
