@@ -86,7 +86,7 @@ CASES = {
     "ple": Case("ple", {}, speed_goal=1, twin="multitask"),
     "esmm": Case("esmm", {}, speed_goal=1, twin="multitask"),
     # The model of examples/two_tower, on its own kind of data.
-    "two_tower": Case("two_tower", {}, speed_goal=5),
+    "two_tower": Case("two_tower", {}, speed_goal=5, twin="two_tower"),
     "din": Case("din", {}, speed_goal=3, twin="sequences"),
     "dien": Case("dien", {}, speed_goal=1, twin="sequences"),
     # The stock sizes. With dropout, the twin's first loss could not be compared.

@@ -24,8 +24,6 @@ SETTINGS = {
     "torch": ("SparseAdam", "eager", "compile"),
     "paddle": ("eager, 1 thread", "eager", "static, 1 thread", "static"),
 }
-# Those of bench.twins.two_tower, which is PyTorch.
-TWO_TOWER_SETTINGS = ("conv1d", "unfold", "conv1d, compile", "unfold, compile")
 CHECKED_STEPS = 5
 
 ENVIRONMENT = {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": "", "TF_CPP_MIN_LOG_LEVEL": "2"}
@@ -62,12 +60,10 @@ class Task:
     def module(self, framework: str) -> str:
         if self.twin:
             return f"{self.twin}_{framework}" if self.settings_of else self.twin
-        return "two_tower" if self.model == "two_tower" else f"{framework}_twin"
+        return f"{framework}_twin"
 
     def settings(self, framework: str) -> tuple[str, ...]:
-        if self.twin_settings or self.settings_of:
-            return self.twin_settings or self.settings_of[framework]
-        return TWO_TOWER_SETTINGS if self.model == "two_tower" else SETTINGS[framework]
+        return self.twin_settings or (self.settings_of or SETTINGS)[framework]
 
 
 def measure_on(trainer: Any, batches: list[Any]) -> dict[str, float]:

@@ -41,9 +41,8 @@ def starting_point(
 
     untrained = train("untrained", "hyper_parameters.optimizer.learning_rate=0")
     metrics = train("trained")["metrics"]
-    return Path(untrained["model"]) / "weights.safetensors", metrics[
-        "loss" if "loss" in metrics else "logloss"
-    ]
+    loss = metrics["loss" if "loss" in metrics else "logloss"]
+    return Path(untrained["model"]) / "weights.safetensors", loss
 
 
 @functools.cache
@@ -112,7 +111,8 @@ def set_up_two_tower(case: Case, folder: Path) -> Workload:
     trained = train("trained", CHECKED_STEPS, f"runner.model_init_path={weights}")
     log = read_log(folder / "untrained.txt")
     batches = [log[begin : begin + size] for begin in range(0, len(log), size)]
-    task = Task(case.model, weights, batches, size)
+    settings = ("conv1d", "unfold", "conv1d, compile", "unfold, compile")
+    task = Task(case.model, weights, batches, size, case.twin, settings)
     return Workload(arguments(data), task, trained["metrics"]["loss"])
 
 
@@ -148,7 +148,10 @@ def set_up_recall(case: Case, folder: Path) -> Workload:
 
 
 def set_up(case: Case, folder: Path) -> Workload:
-    if case.model == "two_tower":
-        return set_up_two_tower(case, folder)
-    by_twin = {"sequences": set_up_sequences, "multitask": set_up_tasks, "recall": set_up_recall}
+    by_twin = {
+        "sequences": set_up_sequences,
+        "multitask": set_up_tasks,
+        "recall": set_up_recall,
+        "two_tower": set_up_two_tower,
+    }
     return by_twin.get(case.twin, set_up_ranker)(case, folder)
