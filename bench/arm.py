@@ -5,7 +5,6 @@ The native program and ONNX Runtime must get the same scores from what it saves.
 
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,7 @@ import onnx
 import onnxruntime
 from numpy.typing import NDArray
 
-from bench.program import ROOT, SCULL, WORK, generate
+from bench.program import ROOT, SCULL, generate, work_folder
 from bench.twins.common import read_slots
 
 CONFIG = ROOT / "examples" / "xdeepfm" / "config.yaml"
@@ -40,9 +39,7 @@ def run_export(file: Path, data: Path) -> NDArray[np.float64]:
 
 def main() -> None:
     arm, native = sys.argv[1:], [str(SCULL)]
-    WORK.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=WORK) as name:
-        folder = Path(name)
+    with work_folder() as folder:
         data = generate(folder / "data", ROWS)
         for program, out in ((arm, "arm"), (native, "native")):
             keys = [f"runner.train_data_dir={data}", f"runner.model_save_path={folder / out}"]

@@ -6,9 +6,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench.program import ROOT, scull_json
+from bench.program import ROOT, SHARED_DATA, scull_json
 
-DATA = ROOT.parent / "shared" / "data" / "census-income" / "census-income.test.gz"
+DATA = SHARED_DATA / "census-income" / "census-income.test.gz"
 TRAIN_ROWS = 80_000
 MODELS = ("share_bottom", "mmoe", "ple")
 GOALS = {"income": 0.94, "marital": 0.99}

@@ -6,16 +6,14 @@ import importlib.util
 import os
 import statistics
 import sys
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from bench import workloads
 from bench.cases import CASES
 from bench.classic import workloads as classic
 from bench.peer import Peer, Task
-from bench.program import WORK, watched_json
+from bench.program import watched_json, work_folder
 from bench.speed import fastest_setting
 
 CORES = sorted(os.sched_getaffinity(0))
@@ -60,7 +58,7 @@ def learn(framework: str, like: Peer, task: Task) -> dict[str, Any]:
 
 def compare(name: str, options: Any) -> dict[str, Any]:
     with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=WORK)))
+        folder = stack.enter_context(work_folder())
         if name in CASES:
             wanted, workload = CASES[name].peers, workloads.set_up(CASES[name], folder)
             learnt = {"training_losses": [workload.first_loss]}

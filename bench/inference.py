@@ -5,9 +5,7 @@ All get encoded rows with uniformly random ids. Run nothing else meanwhile.
 
 import argparse
 import statistics
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +13,7 @@ from safetensors.numpy import load_file
 
 from bench.cases import BATCH_SIZE, CASES
 from bench.onnx_peer import Inputs, OnnxPeer
-from bench.program import SCULL, WORK, generate, scull_json, write_config
+from bench.program import generate, predict, scull_json, work_folder, write_config
 from bench.twins.common import Rows, read_slots
 from bench.twins.torch_export import export
 
@@ -35,12 +33,6 @@ def train(name: str, data: Path, folder: Path) -> Path:
     case = CASES[name]
     config = write_config(folder.with_suffix(".yaml"), case.model, runner, case.hyper_parameters)
     return Path(scull_json("train", "-m", config, "--threads", 1)["model"])
-
-
-def predict(model: Path, data: Path) -> list[float]:
-    command = [str(SCULL), "predict", str(model), str(data), "--threads", "1"]
-    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    return [float(score) for score in printed.split()[1:]]
 
 
 def random_rows(like: Rows, id_count: int) -> Rows:
@@ -84,7 +76,7 @@ def compare(
     """Prints a row per batch size, and returns whether the goals are met."""
     model = train(name, data, folder / name)
     weights = load_file(model / "weights.safetensors")
-    rows, expected = read_slots(checked), predict(model, checked)
+    rows, expected = read_slots(checked), predict(model, checked, "--threads", 1)
     timed_rows = random_rows(rows, len(weights["ids.vectors"]))
     free = export(name, weights, rows, False, folder / "free batch.onnx")
     own_free = own_export(model, folder / "own" / free.name)
@@ -127,14 +119,12 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.models) - set(GOALS):
         parser.error(f"there is no model {', '.join(unknown)}")
-    WORK.mkdir(parents=True, exist_ok=True)
     print(
         "| Model | Batch | The twin in ONNX Runtime, µs | Scull, µs | Ratio | Goal "
         "| Scull's file in ONNX Runtime, µs | Ratio | Goal |"
     )
     print("| --- " * 9 + "|")
-    with tempfile.TemporaryDirectory(dir=WORK) as name:
-        folder = Path(name)
+    with work_folder() as folder:
         data = generate(folder / "train", options.rows)
         checked = generate(folder / "checked", BATCH_SIZE, seed=2)
         met = [compare(model, folder, data, checked, options) for model in options.models]

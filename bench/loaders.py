@@ -6,7 +6,6 @@ import os
 import re
 import shutil
 import statistics
-import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ import numpy as np
 
 from bench import loader_peers
 from bench.cases import BATCH_SIZE
-from bench.program import ROOT, SCULL, WORK, generate, scull_json, write_config
+from bench.program import ROOT, SCULL, WORK, generate, run_command, scull_json, write_config
 
 FOLDER = WORK / "loaders"
 FILES = 8
@@ -68,11 +67,11 @@ def write_arrays(rows: int) -> None:
 def train(config: Path, mode: str, threads: int) -> Epoch:
     """As the log gives it: with the start of the reader's processes, and without saving."""
     shutil.rmtree(FOLDER / "output", ignore_errors=True)
-    options = ["--threads", str(threads), "-o", f"runner.loader={mode}"]
-    log = subprocess.run([SCULL, "train", "-m", config, *options], capture_output=True, text=True)
-    found = re.search(r"epoch time: ([\d.]+) s, reader_cost: ([\d.]+) s", log.stderr)
-    if log.returncode != 0 or found is None:
-        raise RuntimeError(log.stderr)
+    options = ["--threads", threads, "-o", f"runner.loader={mode}"]
+    log = run_command(SCULL, "train", "-m", config, *options).stderr
+    found = re.search(r"epoch time: ([\d.]+) s, reader_cost: ([\d.]+) s", log)
+    if found is None:
+        raise RuntimeError(log)
     return Epoch(float(found[1]), float(found[2]))
 
 

@@ -4,9 +4,6 @@ Every model runs once, on one thread, and none is tuned. docs/models.md describe
 """
 
 import argparse
-import gzip
-import json
-import subprocess
 import tempfile
 import zlib
 from collections import Counter
@@ -20,9 +17,9 @@ from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
 
 from bench import movielens
-from bench.program import ROOT, SCULL, scull_json
+from bench.classic.book_data import multi30k
+from bench.program import predict, scull_json, write_config
 
-MULTI30K = ROOT.parent / "shared" / "data" / "multi30k"
 NEGATIVES = 99
 BUCKETS = 1024
 ADAM = {"optimizer": {"class": "Adam", "learning_rate": 0.002}}
@@ -44,13 +41,14 @@ NEXT_FILM: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
 Result = tuple[str, str, str]
 
 
-def train(folder: Path, model: str, data: object, sizes: dict[str, Any], epochs: int) -> str:
+def train(
+    folder: Path, model: str, data: dict[str, Any], sizes: dict[str, Any], epochs: int
+) -> str:
     """On the folder's file `train`."""
     runner = {"train_data_dir": "train", "epochs": epochs, "train_batch_size": 256}
     runner |= {"model_save_path": str(folder / "out"), "shuffle": True, "report": False}
-    config = {"model": model, "data": data, "runner": runner, "hyper_parameters": ADAM | sizes}
-    (folder / "config.yaml").write_text(json.dumps(config))
-    return str(scull_json("train", "-m", folder / "config.yaml", "--threads", 1)["model"])
+    config = write_config(folder / "config.yaml", model, runner, ADAM | sizes, data)
+    return str(scull_json("train", "-m", config, "--threads", 1)["model"])
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> Path:
@@ -86,9 +84,8 @@ def next_film(model: str, folder: Path) -> Result:
         write_lines(folder / part, ["user\thistory\tprevious\titem\trated", *lines])
     data, sizes = NEXT_FILM[model]
     saved = train(folder, model, {"format": "csv", "separator": "tab", **data}, sizes, 8)
-    command = [str(SCULL), "predict", saved, str(folder / "test")]
-    printed = subprocess.run(command, capture_output=True, check=True).stdout
-    return "HR@10", hit_rate(np.array(printed.split()[1:], float)), hit_rate(np.array(popularity))
+    scores = np.array(predict(saved, folder / "test"))
+    return "HR@10", hit_rate(scores), hit_rate(np.array(popularity))
 
 
 def funnel(folder: Path) -> Result:
@@ -111,10 +108,7 @@ def funnel(folder: Path) -> Result:
 
 def caption_triples(part: str) -> list[tuple[list[str], ...]]:
     """An English caption, its German translation, and that of another."""
-    english, german = (
-        [line.split() for line in gzip.decompress(path.read_bytes()).decode().splitlines()]
-        for path in (MULTI30K / f"{part}.lc.norm.tok.{language}.gz" for language in ("en", "de"))
-    )
+    english, german = (multi30k(part, language) for language in ("en", "de"))
     others = np.arange(len(german)) + np.random.default_rng(1).integers(1, len(german), len(german))
     return list(zip(english, german, (german[i % len(german)] for i in others), strict=True))
 

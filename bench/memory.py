@@ -4,11 +4,10 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 from bench.cases import BATCH_SIZE, CASES, Case
-from bench.program import SCULL, WORK, generate, write_config
+from bench.program import SCULL, generate, work_folder, write_config
 
 ALLOWANCE_MB = 150
 RUNS = {1_000_000: ("xdeepfm", "xdeepfm-big", "deepfm"), 10_000_000: ("xdeepfm",)}
@@ -40,15 +39,14 @@ def measure(case: Case, data: Path, folder: Path) -> tuple[float, float, float]:
 
 
 def main() -> None:
-    WORK.mkdir(parents=True, exist_ok=True)
     print("| Model | Rows | Tables and state, MB | Peak, MB | Rows/s |\n|" + " --- |" * 5)
     worst = 0.0
     for rows, names in RUNS.items():
-        with tempfile.TemporaryDirectory(dir=WORK) as data_folder:
-            data = generate(Path(data_folder), rows)
+        with work_folder() as data_folder:
+            data = generate(data_folder, rows)
             for name in names:
-                with tempfile.TemporaryDirectory(dir=WORK) as folder:
-                    tables, peak, rate = measure(CASES[name], data, Path(folder))
+                with work_folder() as folder:
+                    tables, peak, rate = measure(CASES[name], data, folder)
                 print(
                     f"| {name} | {rows:,} | {tables:.0f} | {peak:.0f} | {rate:,.0f} |", flush=True
                 )

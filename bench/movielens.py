@@ -6,7 +6,6 @@ are never recommended, by either side.
 
 import argparse
 import gzip
-import subprocess
 import sys
 import tempfile
 from collections import defaultdict
@@ -16,10 +15,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.program import ROOT, SCULL, scull_json
+from bench.program import ROOT, SHARED_DATA, predict, scull_json
 
 CONFIG = ROOT / "examples" / "two_tower" / "movielens.yaml"
-DATA = ROOT.parent / "shared" / "data" / "movielens-100k"
+DATA = SHARED_DATA / "movielens-100k"
 TOP = 50
 # The config's `max_len`.
 HISTORY = 20
@@ -62,15 +61,13 @@ def write_matches(path: Path, films: Films) -> None:
 
 def score_all_pairs(model: str, films: Films, catalogue: list[int], folder: Path) -> NDArray[Any]:
     """[users, films of the catalogue]."""
-    pairs, scores = folder / "pairs.tsv", folder / "scores.csv"
+    pairs = folder / "pairs.tsv"
     with pairs.open("w") as file:
         file.write(HEADER)
         for user, rated in films.items():
             cells = user_cells(user, rated)
             file.writelines(f"{cells}\t{film}\n" for film in catalogue)
-    command = [str(SCULL), "predict", model, str(pairs), "--out", str(scores)]
-    subprocess.run(command, check=True, capture_output=True)
-    return np.loadtxt(scores, skiprows=1).reshape(len(films), len(catalogue))
+    return np.array(predict(model, pairs)).reshape(len(films), len(catalogue))
 
 
 def recall(scores: NDArray[Any], catalogue: list[int], seen: Films, held_out: Films) -> float:

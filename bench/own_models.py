@@ -3,14 +3,13 @@
 import argparse
 import json
 import statistics
-import subprocess
 import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
 from bench.cases import BATCH_SIZE, CASES
-from bench.program import ROOT, SCULL, WORK, generate
+from bench.program import ROOT, SCULL, generate, run_command, scull_json, work_folder
 
 EXAMPLES = ROOT / "examples"
 
@@ -28,10 +27,7 @@ def build_cpp_example(folder: Path, source: Path = EXAMPLES / "cpp_model") -> Pa
 
 
 def output_of(*command: object) -> str:
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        raise RuntimeError(f"{done.args} failed:\n{done.stdout}{done.stderr}")
-    return done.stdout
+    return run_command(*command).stdout
 
 
 def write_criteo_config(path: Path, data: Path) -> Path:
@@ -58,7 +54,7 @@ def measure(program: Path, model: object, config: Path) -> dict[str, Any]:
         start = time.perf_counter()
         result = json.loads(output_of(program, "train", "-m", config, "--json", "-o", *keys))
         seconds = time.perf_counter() - start
-        digest = json.loads(output_of(SCULL, "inspect", out, "--json"))["digest"]
+        digest = scull_json("inspect", out)["digest"]
     return {"seconds": seconds, "rate": result["rows_per_second"], "digest": digest}
 
 
@@ -68,9 +64,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="the median of this many counts")
     options = parser.parse_args()
 
-    WORK.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=WORK) as name:
-        folder = Path(name)
+    with work_folder() as folder:
         data = generate(folder, options.rows, "criteo-raw")
         config = write_criteo_config(folder / "config.yaml", data)
         ways: dict[str, tuple[Path, object]] = {

@@ -12,9 +12,8 @@ from typing import Any
 import pyarrow.csv
 
 import scull
-from bench.program import WORK, generate, scull_json
-
-COLUMNS = ["label", *(f"I{n}" for n in range(1, 14)), *(f"C{n}" for n in range(1, 27))]
+from bench import criteo_csv
+from bench.program import WORK, scull_json
 
 
 def seconds(work: Callable[[], object], repeats: int) -> float:
@@ -32,9 +31,8 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=300_000)
     rows = parser.parse_args().rows
     folder = WORK / "package"
-    data, config, saved = folder / "rows.csv", folder / "config.yaml", folder / "model"
-    text = generate(folder, rows, "criteo-raw").read_text().replace("\t", ",")
-    data.write_text(",".join(COLUMNS) + "\n" + text)
+    data = criteo_csv.write(folder, rows)
+    config, saved = folder / "config.yaml", folder / "model"
     table = pyarrow.csv.read_csv(data)
     frame = table.to_pandas()
 

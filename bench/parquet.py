@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import json
 import os
 import shutil
 import statistics
@@ -17,10 +16,9 @@ import pyarrow
 import pyarrow.csv
 import pyarrow.parquet
 
-from bench.program import SCULL, WORK, generate, scull_json
+from bench import criteo_csv
+from bench.program import SCULL, resident_megabytes, scull_json, work_folder, write_config
 
-NUMBERS = [f"I{n}" for n in range(1, 14)]
-TOKENS = [f"C{n}" for n in range(1, 27)]
 MODELS = ("fm", "deepfm")
 # What two runs of one command differ by.
 TIME_NOISE = 1.02
@@ -37,19 +35,11 @@ class Run:
 
 def make_data(folder: Path, rows: int) -> tuple[Path, Path]:
     """Criteo's columns. The Parquet file is as pyarrow writes it by default."""
-    raw = generate(folder, rows, "criteo-raw")
-    types = dict.fromkeys(["label", *NUMBERS], pyarrow.int64())
-    types |= dict.fromkeys(TOKENS, pyarrow.string())
-    table = pyarrow.csv.read_csv(
-        raw,
-        pyarrow.csv.ReadOptions(column_names=list(types)),
-        pyarrow.csv.ParseOptions(delimiter="\t"),
-        pyarrow.csv.ConvertOptions(column_types=types, strings_can_be_null=True),
+    csv, parquet = criteo_csv.write(folder, rows), folder / "rows.parquet"
+    cells = pyarrow.csv.ConvertOptions(
+        column_types=criteo_csv.ARROW_TYPES, strings_can_be_null=True
     )
-    csv, parquet = folder / "rows.csv", folder / "rows.parquet"
-    pyarrow.parquet.write_table(table, parquet)
-    csv.write_bytes(",".join(types).encode() + b"\n" + raw.read_bytes().replace(b"\t", b","))
-    raw.unlink()
+    pyarrow.parquet.write_table(pyarrow.csv.read_csv(csv, convert_options=cells), parquet)
     return csv, parquet
 
 
@@ -66,21 +56,18 @@ def repeated(parquet: Path, times: int) -> Path:
 def peak_megabytes(process_id: int) -> float:
     """The peak of a process plus those of all below it. Shared pages count in each."""
     total = 0.0
-    with contextlib.suppress(OSError, IndexError):
-        status = Path(f"/proc/{process_id}/status").read_text()
-        total = int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+    with contextlib.suppress(OSError):
+        total = resident_megabytes(process_id, "VmHWM")
         for children in Path(f"/proc/{process_id}/task").glob("*/children"):
             total += sum(peak_megabytes(int(child)) for child in children.read_text().split())
     return total
 
 
 def train(model: str, data: Path, epochs: int) -> Run:
-    config, out = data.with_name("config.yaml"), data.with_name("out")
-    features = [{"name": NUMBERS, "type": "number", "buckets": 32}, {"name": TOKENS, "type": "id"}]
+    out = data.with_name("out")
     runner = {"train_data_dir": data, "model_save_path": out, "epochs": epochs}
     runner |= {"train_batch_size": 4096, "shuffle_window": 100_000}
-    settings = {"model": model, "data": {"label": "label", "features": features}, "runner": runner}
-    config.write_text(json.dumps(settings, default=str))
+    config = write_config(data.with_name("config.yaml"), model, runner, {}, criteo_csv.DATA_KEYS)
     command = [str(SCULL), "train", "-m", str(config)]
     megabytes, start, before = 0.0, time.perf_counter(), os.times()
     with tempfile.TemporaryFile("w+") as log:
@@ -131,9 +118,8 @@ def main() -> None:
     parser.add_argument("--times", type=int, default=5, help="how much longer the long file is")
     arguments = parser.parse_args()
     os.environ["SCULL_PYTHON"] = sys.executable
-    WORK.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=WORK) as folder:
-        csv, parquet = make_data(Path(folder), arguments.rows)
+    with work_folder() as folder:
+        csv, parquet = make_data(folder, arguments.rows)
         faults = compare_times(csv, parquet, arguments.rounds, arguments.epochs)
         faults += compare_memory(parquet, arguments.rows, arguments.times)
     if faults:

@@ -14,9 +14,9 @@ import onnxruntime
 from sklearn.metrics import roc_auc_score
 
 from bench.frappe import PUBLISHED
-from bench.program import ROOT, scull_json
+from bench.program import ROOT, SHARED_DATA, scull_json
 
-TEST_ROWS = ROOT.parent / "shared" / "data" / "frappe" / "test.csv.gz"
+TEST_ROWS = SHARED_DATA / "frappe" / "test.csv.gz"
 # For int8.
 LARGEST_SHARE = 0.5
 LARGEST_COST = 0.0005

@@ -4,9 +4,9 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from bench.program import ROOT, scull_json
+from bench.program import SHARED_DATA, scull_json
 
-FRAPPE = ROOT.parent / "shared" / "data" / "frappe"
+FRAPPE = SHARED_DATA / "frappe"
 MODELS = [
     "logistic_regression",
     "fm",

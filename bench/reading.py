@@ -1,7 +1,6 @@
 """Times parsing and encoding on one core, beside pyarrow's reading of the same CSV file."""
 
 import argparse
-import json
 import os
 import statistics
 import time
@@ -10,32 +9,10 @@ from pathlib import Path
 import pyarrow
 import pyarrow.csv
 
+from bench import criteo_csv
 from bench.program import WORK, generate, scull_json, write_config
 
 ROWS = 500_000
-NUMBERS = [f"I{n}" for n in range(1, 14)]
-TOKENS = [f"C{n}" for n in range(1, 27)]
-
-
-def csv_config(folder: Path) -> tuple[Path, Path]:
-    """Criteo's columns, with numbers in 32 buckets and tokens as exact keys."""
-    data = folder / "rows.csv"
-    header = ",".join(["label", *NUMBERS, *TOKENS]).encode() + b"\n"
-    data.write_bytes(
-        header + generate(folder, ROWS, "criteo-raw").read_bytes().replace(b"\t", b",")
-    )
-    features = [{"name": NUMBERS, "type": "number", "buckets": 32}, {"name": TOKENS, "type": "id"}]
-    config = folder / "csv.yaml"
-    config.write_text(
-        json.dumps(
-            {
-                "model": "fm",
-                "data": {"label": "label", "features": features},
-                "runner": {"train_data_dir": str(data), "shuffle": False},
-            }
-        )
-    )
-    return config, data
 
 
 def scull_rate(config: Path) -> float:
@@ -45,14 +22,11 @@ def scull_rate(config: Path) -> float:
 
 def pyarrow_rate(data: Path) -> float:
     """It is told the columns' types, which spares it guessing them."""
-    types = dict.fromkeys(["label", *NUMBERS], pyarrow.int64()) | dict.fromkeys(
-        TOKENS, pyarrow.string()
-    )
     start = time.perf_counter()
     table = pyarrow.csv.read_csv(
         data,
         read_options=pyarrow.csv.ReadOptions(use_threads=False),
-        convert_options=pyarrow.csv.ConvertOptions(column_types=types),
+        convert_options=pyarrow.csv.ConvertOptions(column_types=criteo_csv.ARROW_TYPES),
     )
     seconds = time.perf_counter() - start
     if table.num_rows != ROWS:
@@ -65,7 +39,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5, help="the median of this many counts")
     rounds = parser.parse_args().rounds
     folder = WORK / "reading"
-    csv, data = csv_config(folder)
+    data = criteo_csv.write(folder, ROWS)
+    runner = {"train_data_dir": data, "shuffle": False}
+    csv = write_config(folder / "csv.yaml", "fm", runner, {}, criteo_csv.DATA_KEYS)
     slot = write_config(folder / "slot.yaml", "fm", {"train_data_dir": generate(folder, ROWS)}, {})
 
     # Every thread, and every program started from here, shares this core.

@@ -14,9 +14,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench.program import ROOT, WORK, scull_json
+from bench.program import ROOT, SHARED_DATA, WORK, scull_json
 
-DATA = ROOT.parent / "shared" / "data"
 # Where the configs of examples/amazon-beauty-clicks look for it.
 CLICKS = WORK / "amazon-beauty-clicks"
 TREC_GOAL = 0.87
@@ -70,7 +69,7 @@ def main() -> None:
         parser.error(f"no such model: {', '.join(unknown)}")
     names = options.models or list(RUNS)
     if names != ["textcnn"]:
-        write_clicks(DATA / "amazon-beauty", CLICKS)
+        write_clicks(SHARED_DATA / "amazon-beauty", CLICKS)
 
     print("| Model | Metric | Mean | By seed |\n| --- | --- | --- | --- |")
     means = {}

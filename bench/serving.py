@@ -12,21 +12,20 @@ import signal
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
 from bench.inference import TOLERANCE, random_rows, train
-from bench.onnx_peer import OnnxPeer
-from bench.program import ROOT, WORK, generate, scull_json
+from bench.onnx_peer import Inputs, OnnxPeer
+from bench.program import ROOT, generate, scull_json, work_folder
 from bench.servers import JSON_LENGTH, Server, binary_request
 from bench.twins.common import Rows, read_slots
 from bench.twins.torch_export import export
@@ -36,8 +35,6 @@ CORES = len(os.sched_getaffinity(0))
 CONNECTIONS = 2 * CORES
 SWAPS = 20
 PEER_GOAL, OWN_GOAL, SWAP_GOAL = 5.0, 0.7, 2.0
-
-Inputs = Mapping[str, NDArray[Any]]
 
 
 class Load(NamedTuple):
@@ -197,9 +194,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=3, help="for each measurement")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    WORK.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=WORK) as folder, ExitStack() as stack:
-        meets_goals = compare(Path(folder), stack, options.seconds, options.rounds)
+    with work_folder() as folder, ExitStack() as stack:
+        meets_goals = compare(folder, stack, options.seconds, options.rounds)
     if not meets_goals:
         sys.exit("a goal is missed")
 

@@ -7,13 +7,11 @@ import json
 import math
 import statistics
 import sys
-import tempfile
-from pathlib import Path
 from typing import Any
 
 from bench.cases import CASES, Case
 from bench.peer import SETTINGS, Peer, Task
-from bench.program import WORK, scull_json
+from bench.program import WORK, scull_json, work_folder
 from bench.workloads import set_up
 
 
@@ -55,7 +53,7 @@ def fastest_setting(
 
 def measure(case: Case, options: Any) -> dict[str, Any]:
     with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=WORK)))
+        folder = stack.enter_context(work_folder())
         arguments, task, first_loss = set_up(case, folder)
         peers = {}
         for framework in case.peers:
@@ -114,7 +112,6 @@ def main() -> None:
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"no such case: {', '.join(unknown)}")
 
-    WORK.mkdir(parents=True, exist_ok=True)
     results = {}
     for name in options.cases or [name for name, case in CASES.items() if case.speed_goal]:
         print(name, file=sys.stderr)

@@ -16,7 +16,7 @@ from typing import Any
 from bench import charts, frameworks
 from bench.classic import book, loader_study
 from bench.classic.workloads import NETWORKS
-from bench.program import ROOT, SCULL, WORK
+from bench.program import ROOT, SCULL, WORK, run_command
 
 PACKAGES = ("torch", "tensorflow-cpu", "paddlepaddle", "jax", "onnxruntime", "numpy")
 STUDIES = {"loader_study": loader_study, "book": book}
@@ -37,7 +37,7 @@ def describe_machine() -> dict[str, Any]:
 
     packages = importlib.metadata.distributions()
     installed = {package.name.replace("_", "-"): package.version for package in packages}
-    version = subprocess.run([SCULL, "--version"], capture_output=True, text=True, check=True)
+    version = run_command(SCULL, "--version")
     return {
         "processor": first_value("/proc/cpuinfo", "model name") or platform.machine(),
         "cores": len(frameworks.CORES),
@@ -83,7 +83,6 @@ def main() -> None:
     if unknown := set(options.names) - set(known):
         parser.error(f"no such benchmark: {', '.join(unknown)}")
 
-    WORK.mkdir(parents=True, exist_ok=True)
     options.out.mkdir(parents=True, exist_ok=True)
     path = options.out / "results.json"
     record = json.loads(path.read_text()) if path.exists() else {"machine": describe_machine()}

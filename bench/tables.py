@@ -9,15 +9,13 @@ import argparse
 import json
 import re
 import statistics
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 
 from bench.cases import BATCH_SIZE
-from bench.program import SCULL, WORK
+from bench.program import SCULL, run_command, work_folder, write_config
 
 COLUMNS = [f"c{number}" for number in range(1, 27)]
 FEW_ROWS = 100_000
@@ -45,31 +43,24 @@ def write_data(path: Path, resident: int) -> int:
 
 def step_seconds(model: str, data: Path, resident: int, filling_steps: int, threads: int) -> float:
     """The median over the progress lines."""
-    with tempfile.TemporaryDirectory(dir=WORK) as folder:
+    with work_folder() as folder:
         features = [{"name": COLUMNS, "type": "id", "table": "all"}]
-        config = {
-            "model": model,
-            "data": {"format": "csv", "label": "y", "features": features},
-            "runner": {
-                "train_data_dir": str(data),
-                "train_batch_size": BATCH_SIZE,
-                "model_save_path": f"{folder}/output",
-                "print_interval": STEPS_PER_LINE,
-                "shuffle": False,
-            },
+        columns = {"format": "csv", "label": "y", "features": features}
+        runner = {
+            "train_data_dir": data,
+            "train_batch_size": BATCH_SIZE,
+            "model_save_path": folder / "output",
+            "print_interval": STEPS_PER_LINE,
+            "shuffle": False,
         }
-        path = Path(folder, "config.yaml")
-        path.write_text(json.dumps(config))
-        command = [str(SCULL), "train", "-m", str(path)]
-        command += ["--threads", str(threads)] if threads else []
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        if done.returncode != 0:
-            raise RuntimeError(f"{' '.join(command)} failed:\n{done.stderr}")
-        if (found := saved_key_counts(Path(folder, "output", "0"))) != {resident}:
+        config = write_config(folder / "config.yaml", model, runner, {}, columns)
+        options = ["--threads", threads] if threads else []
+        log = run_command(SCULL, "train", "-m", config, *options).stderr
+        if (found := saved_key_counts(folder / "output" / "0")) != {resident}:
             raise RuntimeError(f"the tables should have {resident} rows, and have {found}")
     return statistics.median(
         BATCH_SIZE / float(rows_per_second) - float(reader)
-        for step, reader, rows_per_second in PROGRESS.findall(done.stderr)
+        for step, reader, rows_per_second in PROGRESS.findall(log)
         if int(step) >= filling_steps + STEPS_PER_LINE
     )
 
@@ -88,10 +79,9 @@ def main() -> None:
     arguments = parser.parse_args()
     sizes = (FEW_ROWS, arguments.rows)
 
-    WORK.mkdir(parents=True, exist_ok=True)
     ratios = {}
-    with tempfile.TemporaryDirectory(dir=WORK) as folder:
-        files = {rows: Path(folder, f"{rows}.csv") for rows in sizes}
+    with work_folder() as folder:
+        files = {rows: folder / f"{rows}.csv" for rows in sizes}
         filling_steps = {rows: write_data(path, rows) for rows, path in files.items()}
         print(f"| Model | Step with {sizes[0]:,} rows, ms | With {sizes[1]:,}, ms | Ratio |")
         print("|" + " --- |" * 4)

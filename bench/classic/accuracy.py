@@ -4,13 +4,12 @@ The large networks only have to fit 64 images of Fashion-MNIST, which shows that
 """
 
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 
 from bench.classic import rows
-from bench.program import ROOT, WORK, scull_json
+from bench.program import ROOT, scull_json, work_folder
 
 GOALS = {"mnist_cnn": 0.9, "stacked_lstm": 0.85}
 LARGE = ("vgg19", "resnet50", "resnet152", "se_resnext50")
@@ -44,12 +43,11 @@ def accuracy(name: str, folder: Path) -> float:
 
 
 def main() -> None:
-    WORK.mkdir(parents=True, exist_ok=True)
     print("| Network | Accuracy | Goal |\n| --- | --- | --- |")
     missed = []
     for name in sys.argv[1:] or [*GOALS, *LARGE]:
-        with tempfile.TemporaryDirectory(dir=WORK) as folder:
-            value, goal = accuracy(name, Path(folder)), GOALS.get(name, FITTED_GOAL)
+        with work_folder() as folder:
+            value, goal = accuracy(name, folder), GOALS.get(name, FITTED_GOAL)
         print(f"| {name} | {value:.4f} | {goal} |", flush=True)
         missed += [name] if value < goal else []
     if missed:

@@ -1,9 +1,7 @@
 """The book's eight tasks on held-out rows: a simple baseline, Scull, and a twin in PyTorch."""
 
 import math
-import subprocess
 import sys
-import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -12,7 +10,15 @@ from typing import Any
 import numpy as np
 
 from bench.classic import book_data, rows
-from bench.program import ROOT, SCULL, WORK, scull_json, watched_json
+from bench.program import (
+    ROOT,
+    SCULL,
+    SHARED_DATA,
+    run_command,
+    scull_json,
+    watched_json,
+    work_folder,
+)
 from bench.twins import book as twins
 from bench.twins.book import Recipe, texts_of
 
@@ -22,7 +28,7 @@ TRANSLATION = ROOT / "examples" / "classic" / "transformer.yaml"
 class Run:
     """Scull's, of one task. The twin goes by its `recipe`."""
 
-    def __init__(self, config: Path, folder: str) -> None:
+    def __init__(self, config: Path, folder: Path) -> None:
         saving = f"runner.model_save_path={folder}"
         self.result, _, self.megabytes = watched_json("train", "-m", config, "-o", saving)
         self.model: str = self.result["model"]
@@ -32,8 +38,8 @@ class Run:
         return float(scull_json("eval", self.model, data)["metrics"][name])
 
     def decode(self, data: Path) -> rows.Texts:
-        done = subprocess.run([SCULL, "decode", self.model, data], capture_output=True, check=True)
-        return [line.split() for line in done.stdout.decode().splitlines()]
+        done = run_command(SCULL, "decode", self.model, data)
+        return [line.split() for line in done.stdout.splitlines()]
 
 
 Start = Callable[[], Run]
@@ -151,7 +157,7 @@ def translation(start: Start) -> Outcome:
     test, references = (book_data.multi30k(part, language) for language in ("en", "de"))
     words = dictionary(sources, targets)
     plain = bleu([[words.get(word, word) for word in text] for text in test], references)
-    ours = bleu(run.decode(book_data.SOURCES / "multi30k" / f"{part}.*.en.gz"), references)
+    ours = bleu(run.decode(SHARED_DATA / "multi30k" / f"{part}.*.en.gz"), references)
     print(f"  Scull: {ours:.2f} BLEU", file=sys.stderr)
     twin = twins.translation(run.recipe, sources, targets, test, rows.target_words(run.model))
     return "BLEU", "Word by word", plain, ours, bleu(twin, references)
@@ -172,7 +178,7 @@ TASKS = (
 def run_task(task: Callable[[Start], Outcome]) -> dict[str, Any]:
     name, runs = task.__name__, []
     config = TRANSLATION if task is translation else ROOT / "examples" / "book" / f"{name}.yaml"
-    with tempfile.TemporaryDirectory(dir=WORK) as folder:
+    with work_folder() as folder:
 
         def start() -> Run:
             runs.append(Run(config, folder))
@@ -191,7 +197,6 @@ def run_task(task: Callable[[Start], Outcome]) -> dict[str, Any]:
 
 def measure(_rounds: int, names: Sequence[str] = ()) -> list[dict[str, Any]]:
     """Each runs once, to its end."""
-    WORK.mkdir(parents=True, exist_ok=True)
     return [run_task(task) for task in TASKS if not names or task.__name__ in names]
 
 

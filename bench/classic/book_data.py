@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from bench.classic import rows
-from bench.program import ROOT, WORK
+from bench.program import SHARED_DATA, WORK
 
-SOURCES = ROOT.parent / "shared" / "data"
 FOLDER = WORK / "book"
 OTHER_WORD = "<other>"
 
@@ -20,7 +19,7 @@ Table = list[dict[str, Any]]
 
 
 def lines_of(name: str) -> list[str]:
-    data = (SOURCES / name).read_bytes()
+    data = (SHARED_DATA / name).read_bytes()
     data = gzip.decompress(data) if name.endswith(".gz") else data
     return data.decode("utf-8" if name.startswith("multi30k") else "latin-1").strip().split("\n")
 

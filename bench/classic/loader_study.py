@@ -7,7 +7,6 @@ import re
 import shutil
 import statistics
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from PIL import Image
 
 from bench.classic import rows
 from bench.classic.workloads import NETWORKS, WORDS
-from bench.program import ROOT, WORK, watched_json
+from bench.program import ROOT, watched_json, work_folder
 
 MODES = ("inline", "thread", "process")
 # The keys for each number of ranks.
@@ -79,8 +78,8 @@ def measure_model(
 ) -> list[dict[str, Any]]:
     os.environ["SCULL_PYTHON"] = sys.executable
     results = []
-    with tempfile.TemporaryDirectory(dir=WORK) as folder:
-        config = set_up(name, rows_per_epoch, Path(folder))
+    with work_folder() as folder:
+        config = set_up(name, rows_per_epoch, folder)
         for count, keys in ranks.items():
             times = [[epoch_seconds(config, mode, keys) for mode in MODES] for _ in range(rounds)]
             seconds = dict(

@@ -125,9 +125,8 @@ def set_up(
         return ["train", "-m", path, "-o", *paths]
 
     still = ("hyper_parameters.optimizer.learning_rate=0", "hyper_parameters.optimizer.class=SGD")
-    first = scull_json(*training("first-weights", "train" if has_texts else "first"), *still)[
-        "model"
-    ]
+    untrained = scull_json(*training("first-weights", "train" if has_texts else "first"), *still)
+    first = untrained["model"]
     if has_texts:
         batches = text_batches(network, first, parts)
     trained, log, _ = watched_json(

@@ -11,8 +11,7 @@ from bench.twins.classic_torch import TorchTrainer
 
 def translate(twin: TorchTrainer, text: Sequence[int], width: int, penalty: float = 1) -> list[int]:
     with torch.no_grad():
-        best = _search(twin, text, width, penalty)
-    return best
+        return _search(twin, text, width, penalty)
 
 
 def _search(twin: TorchTrainer, text: Sequence[int], width: int, penalty: float) -> list[int]:
