@@ -1,6 +1,7 @@
 #include "scull/data/column_guess.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 #include <numeric>
@@ -48,6 +49,46 @@ double number_of(std::string_view text, char decimal) {
 }
 
 bool is_whole(double number) { return number == std::floor(number); }
+
+bool is_count_up_to(std::string_view text, int64_t most) {
+  const int64_t number = parse_integer(text).value_or(0);
+  return text.size() <= 2 && number >= 1 && number <= most;
+}
+
+bool is_month_name(std::string_view text) {
+  constexpr std::array<std::string_view, 12> kMonths{"jan", "feb", "mar", "apr", "may", "jun",
+                                                     "jul", "aug", "sep", "oct", "nov", "dec"};
+  return std::ranges::count(kMonths, to_lower(text.substr(0, 3))) > 0;
+}
+
+/// Whether it is a date as people write them, such as `4/3/1998`, `3 Apr 98` or `03.04.1998 18:34`.
+bool looks_like_date(std::string_view text) {
+  constexpr std::string_view kMarks = "./-, ";
+  std::array<std::string_view, 3> parts;
+  std::string_view rest = text;
+  for (std::string_view& part : parts) {
+    rest.remove_prefix(std::min(rest.find_first_not_of(kMarks), rest.size()));
+    part = rest.substr(0, rest.find_first_of(kMarks));
+    rest.remove_prefix(part.size());
+  }
+  const bool has_clock = rest.substr(0, 8).find(':') != std::string_view::npos;
+  if (!rest.empty() && !has_clock) return false;
+
+  const auto are_day_and_month = [](std::string_view day, std::string_view month) {
+    return is_count_up_to(day, 31) && (is_count_up_to(month, 12) || is_month_name(month));
+  };
+  const auto is_year = [](std::string_view part) {
+    const int64_t year = parse_integer(part).value_or(0);
+    return year >= 1800 && year < 2200;
+  };
+  const auto [first, second, third] = parts;
+  if (is_year(first)) return are_day_and_month(third, second);
+  if (!are_day_and_month(first, second) && !are_day_and_month(second, first)) return false;
+  // Without one of these signs, `1.2.10` is more often a version, and `1,2,10` a list.
+  const bool may_be_short = has_clock || std::ranges::count(text, '/') == 2 ||
+                            is_month_name(first) || is_month_name(second);
+  return is_year(third) || (may_be_short && third.size() == 2 && parse_integer(third));
+}
 
 /// The share of the targets' variance that the mean of each row's group explains, with the row
 /// itself left out of that mean.
@@ -140,6 +181,9 @@ class Guesser {
     if (std::ranges::all_of(column_.texts, is_time)) {
       return left_out("it holds times; see valid_time_column");
     }
+    if (holds_dates()) {
+      return left_out("it holds times, which valid_time_column reads only as in 2024-05-31 18:30");
+    }
     if (std::optional<ColumnGuess> list = as_list()) return *list;
     return as_id();
   }
@@ -154,6 +198,15 @@ class Guesser {
                                    "zipcode", "hash", "sku", "unnamed"}) ||
            std::ranges::count(std::array{"user", "item", "movie", "product", "index", "row"},
                               to_lower(column_.name)) > 0;
+  }
+
+  /// But for a few cells, such as `unknown`.
+  bool holds_dates() const {
+    int64_t others = 0;
+    for (const std::string& text : column_.texts) {
+      if (!looks_like_date(text) && 20 * ++others > distinct_) return false;
+    }
+    return true;
   }
 
   /// Whether cells such as `101,250,399` are lists. Thousands would often start with fewer digits.

@@ -84,8 +84,11 @@ std::vector<std::string> columns_to_sample(const ColumnSample& sample, const std
 
 class Collector {
  public:
-  Collector(ColumnSample& sample, const ColumnRequest& request)
-      : sample_(sample), missing_(request.options), positions_(request.columns.size()) {
+  Collector(ColumnSample& sample, const ColumnRequest& request, int64_t max_bad_rows)
+      : sample_(sample),
+        max_bad_rows_(max_bad_rows),
+        missing_(request.options),
+        positions_(request.columns.size()) {
     sample.label.name = request.columns[0].name;
     for (size_t cell = 1; cell < request.columns.size(); ++cell) {
       sample.columns.push_back({request.columns[cell].name});
@@ -111,6 +114,17 @@ class Collector {
     for (size_t cell = 0; cell < cells.size(); ++cell)
       column(cell).rows.push_back(count(cell, cells[cell]));
     return true;
+  }
+
+  /// Skips a bad row, or throws if that is one too many.
+  void reject(const std::string& fault) {
+    constexpr int64_t kMostWarnings = 10;
+    check_interruption();
+    if (++sample_.bad_rows > max_bad_rows_) {
+      fail("{}. That is bad row number {}. Mend it, or skip up to N with -o runner.max_bad_rows=N",
+           fault, sample_.bad_rows);
+    }
+    if (sample_.bad_rows <= kMostWarnings) log::warn_once(fault + ". The row is skipped");
   }
 
  private:
@@ -143,6 +157,7 @@ class Collector {
   }
 
   ColumnSample& sample_;
+  int64_t max_bad_rows_;
   MissingMarks missing_;
   std::vector<std::unordered_map<std::string, int32_t>> positions_;
   int64_t bytes_ = 0;
@@ -152,7 +167,9 @@ class Collector {
 bool collect(const TextBlock& block, const std::string& path, int64_t& line, CellReader& reader,
              std::span<Cell> cells, Collector& collector) {
   line += block.skipped_lines;
-  if (block.is_overlong_line) fail("{}:{}: {}", path, line + 1, line_too_long());
+  if (block.is_overlong_line) {
+    collector.reject(fmt::format("{}:{}: {}", path, ++line, line_too_long()));
+  }
   reader.enter_file(*block.layout);
   for (std::string_view rest = block.text; !rest.empty();) {
     std::string_view record = rest.substr(0, find_record_end(rest, block.layout->delimiting));
@@ -164,7 +181,8 @@ bool collect(const TextBlock& block, const std::string& path, int64_t& line, Cel
     try {
       if (trim(record).empty() || !reader.read(record, cells)) continue;
     } catch (const BadRow& bad) {
-      fail("{}:{}: {}", path, first_line, bad.what());
+      collector.reject(fmt::format("{}:{}: {}", path, first_line, bad.what()));
+      continue;
     }
     if (!collector.add(cells, record.size())) return false;
   }
@@ -194,14 +212,16 @@ bool collect(const TableRows& rows, const std::string& path, TableCells& reader,
         bytes += cell.is_list ? 8 * cell.items.size() : cell.text.size() + 1;
       if (!collector.add(cells, bytes)) return false;
     } catch (const BadRow& bad) {
-      fail("{}: row {}: {}", path, rows.rows_before + row - rows.rows.begin + 1, bad.what());
+      const int64_t number = rows.rows_before + row - rows.rows.begin + 1;
+      collector.reject(fmt::format("{}: row {}: {}", path, number, bad.what()));
     }
   }
   return true;
 }
 
 ColumnSample sample_tables(FileSystem& file_system, const std::vector<DataFile>& files,
-                           const ColumnOptions& options, const std::string& label) {
+                           const ColumnOptions& options, const std::string& label,
+                           int64_t max_bad_rows) {
   ColumnSample sample{std::string(kTableFormat)};
   const std::vector<TableColumn> columns = first_columns(file_system, files);
   std::vector<std::string>& all = sample.layout.columns;
@@ -224,7 +244,7 @@ ColumnSample sample_tables(FileSystem& file_system, const std::vector<DataFile>&
     }
   }
 
-  Collector collector(sample, request);
+  Collector collector(sample, request, max_bad_rows);
   for (size_t column = 0; column < types.size(); ++column)
     sample.columns[column].typed = types[column];
   TableReader reader(file_system, files, request);
@@ -262,8 +282,10 @@ std::string guess_format(FileSystem& file_system, const std::vector<DataFile>& f
 
 ColumnSample sample_columns(FileSystem& file_system, const std::vector<DataFile>& files,
                             const std::string& format, const ColumnOptions& options,
-                            const std::string& label) {
-  if (are_tables(file_system, files)) return sample_tables(file_system, files, options, label);
+                            const std::string& label, int64_t max_bad_rows) {
+  if (are_tables(file_system, files)) {
+    return sample_tables(file_system, files, options, label, max_bad_rows);
+  }
   if (format == kTableFormat) fail("{} is not a Parquet file", files[0].path);
   const ColumnFormat& reading = column_format(format);
   ColumnRequest request{.options = options};
@@ -290,7 +312,7 @@ ColumnSample sample_columns(FileSystem& file_system, const std::vector<DataFile>
   BlockReader reader(file_system, files, column_reading(reading, request));
   const std::unique_ptr<CellReader> cell_reader = reading.make_reader(request);
   std::vector<Cell> cells(request.columns.size());
-  Collector collector(sample, request);
+  Collector collector(sample, request, max_bad_rows);
   int64_t line = 0;
   size_t file = 0;
   for (TextBlock block; reader.next(block);) {

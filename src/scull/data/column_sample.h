@@ -49,6 +49,8 @@ struct ColumnSample {
   std::vector<SampledColumn> columns;
   /// Whether these are all the rows.
   bool is_whole = true;
+  /// Those that could not be read, and were skipped.
+  int64_t bad_rows = 0;
 };
 
 /// The name of the `ColumnFormat` that the files' first line looks like, or `kTableFormat`.
@@ -56,9 +58,9 @@ std::string guess_format(FileSystem& file_system, const std::vector<DataFile>& f
 
 /// Reads up to 200,000 rows, and fewer if they are wide. Beyond those, for a gigabyte or until it
 /// has two values, it follows the label alone, which is a name or a number from 1. Throws an
-/// `InputError` at a bad row.
+/// `InputError` at the first bad row beyond `max_bad_rows`.
 ColumnSample sample_columns(FileSystem& file_system, const std::vector<DataFile>& files,
                             const std::string& format, const ColumnOptions& options,
-                            const std::string& label);
+                            const std::string& label, int64_t max_bad_rows = 0);
 
 }  // namespace scull

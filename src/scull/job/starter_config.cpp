@@ -86,14 +86,15 @@ std::array<std::vector<std::string>, 2> guess_sides(const std::vector<std::strin
 class Writer {
  public:
   Writer(const StarterRequest& request, const ModelDefinition& model, const ColumnOptions& options,
-         const ColumnSample& sample, const LabelGuess& label)
+         const ColumnSample& sample, const LabelGuess& label, int64_t max_bad_rows)
       : request_(request),
         model_(model),
         options_(options),
         sample_(sample),
         label_(label),
         guesses_(guess_columns(sample, label)),
-        rows_(std::ssize(sample.label.rows)) {}
+        rows_(std::ssize(sample.label.rows)),
+        max_bad_rows_(max_bad_rows) {}
 
   StarterConfig write() && {
     config_.label = label_.label.column;
@@ -218,8 +219,13 @@ class Writer {
     }
     line("  model_save_path: output", "relative to the working directory");
     line("  keep_checkpoints: 1", "besides the best");
-    if (const int64_t unlabelled = sample_.label.missing; unlabelled > 0) {
-      line(fmt::format("  max_bad_rows: {}", unlabelled), "rows without a label are skipped");
+    const int64_t unlabelled = sample_.label.missing;
+    if (const int64_t most = std::max(max_bad_rows_, sample_.bad_rows + unlabelled); most > 0) {
+      line(fmt::format("  max_bad_rows: {}", most), max_bad_rows_ > 0
+                                                        ? "so many bad rows may be skipped"
+                                                        : "rows without a label are skipped");
+    }
+    if (unlabelled > 0) {
       const std::set<std::string>& marks = sample_.label.missing_marks;
       log::warn("{} rows have {} for a label, which counts as missing, and training will skip them",
                 unlabelled, list_names({marks.begin(), marks.end()}));
@@ -270,6 +276,7 @@ class Writer {
   const LabelGuess& label_;
   std::vector<ColumnGuess> guesses_;
   int64_t rows_;
+  int64_t max_bad_rows_;
   StarterConfig config_;
 };
 
@@ -295,7 +302,8 @@ Settings read_overrides(const std::vector<std::string>& overrides) {
 }  // namespace
 
 bool is_starter_key(std::string_view name) {
-  return is_reading_key(name) || is_remote_key(name) || name == "data.task";
+  return is_reading_key(name) || is_remote_key(name) || name == "data.task" ||
+         name == "runner.max_bad_rows";
 }
 
 StarterConfig make_starter_config(FileSystem& file_system, const StarterRequest& request) {
@@ -334,15 +342,17 @@ StarterConfig make_starter_config(FileSystem& file_system, const StarterRequest&
   }
   const std::string format =
       settings.has("data.format") ? settings.text("data.format") : guess_format(file_system, files);
-  ColumnSample sample = sample_columns(file_system, files, format, options, request.label);
+  const int64_t max_bad_rows = settings.integer("runner.max_bad_rows");
+  ColumnSample sample =
+      sample_columns(file_system, files, format, options, request.label, max_bad_rows);
   if (!options.missing && has_class_named_none(sample.label)) {
     std::erase(options.missing.emplace(usual_missing_marks()), "None");
-    sample = sample_columns(file_system, files, format, options, request.label);
+    sample = sample_columns(file_system, files, format, options, request.label, max_bad_rows);
   }
   const std::optional<Task> task =
       settings.given("data.task") ? std::optional(read_task(settings)) : std::nullopt;
   const LabelGuess label = guess_label(sample.label, sample.layout.decimal, task);
-  return Writer(request, *model, options, sample, label).write();
+  return Writer(request, *model, options, sample, label, max_bad_rows).write();
 }
 
 }  // namespace scull
