@@ -397,6 +397,59 @@ def test_init_makes_do_with_a_few_rows_and_short_arrays():
     assert "type: ids" in guessed('{"y": 1, "t": ["a"]}\n{"y": 0, "t": ["b"]}\n')
 
 
+def test_init_skips_as_many_ragged_rows_as_it_is_allowed():
+    rows = table(200, cities=list("abcde"))
+    rows[49].append("x")
+    rows[70].pop()
+    init = ["init", save("f.csv", rows), "--label", "click", "--out", "c.yaml"]
+    error = scull(*init, status=2).stderr
+    assert "f.csv:50: " in error and "-o runner.max_bad_rows=" in error
+    assert "f.csv:71: " in scull(*init, "-o", "runner.max_bad_rows=1", status=2).stderr
+    log = scull(*init, "-o", "runner.max_bad_rows=5").stderr
+    assert log.count("The row is skipped") == 2 and "no effect" not in log
+    config = Path("c.yaml").read_text()
+    assert "from all 198 rows" in config and "max_bad_rows: 5 " in config
+    assert scull_json("train", "-m", "c.yaml", "-o", "runner.epochs=1")["rows_rejected"] == 2
+
+    rows[9][-1] = ""
+    save("f.csv", rows)
+    scull(*init, "--force", "-o", "runner.max_bad_rows=2")
+    assert "max_bad_rows: 3 " in Path("c.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("form", "is_time"),
+    [
+        ("{day:02}.{month:02}.1998 18:{day:02}", True),
+        ("{month}/{day}/1998", True),
+        ("{month}/{day}/98 6:34 PM", True),
+        ("1998/{month}/{day}", True),
+        ("Apr {day}, 19{month:02}", True),
+        ("{day}-Apr-{month:02}", True),
+        ("{month}.{day}.10", False),
+        ("10.{month}.{day}.7", False),
+    ],
+)
+def test_init_leaves_out_times_that_are_not_iso(form, is_time):
+    cells = [form.format(day=1 + n % 28, month=1 + n % 12) for n in range(400)]
+    rows = [[n % 2, f"k{n % 3}", cell] for n, cell in enumerate([*cells, "unknown"])]
+    init = ["init", save("f.csv", [["y", "k", "at"], *rows]), "--label", "y", "--out", "c.yaml"]
+    assert scull_json(*init)["left_out"] == (["at"] if is_time else [])
+    assert ("'at' is left out, since it holds times" in Path("c.yaml").read_text()) == is_time
+
+
+@pytest.mark.parametrize(
+    ("column", "fraction", "warnings"), [("stars", 0.2, 1), ("stars", 0.03, 0), ("shop", 0.2, 0)]
+)
+def test_a_label_that_leaks_draws_one_warning(column, fraction, warnings):
+    rows = [[int(n % 5 > 2), 1 + n % 5, n % 7] for n in range(1000)]
+    save("train.csv", [["click", "stars", "shop"], *rows])
+    features = [{"name": column, "type": "id"}]
+    config = configure(features, epochs=3, train_batch_size=8, valid_fraction=fraction)
+    log = scull("train", *config, "-o", "hyper_parameters.optimizer.learning_rate=0.02").stderr
+    assert log.count("may give the label away") == warnings
+
+
 def test_a_positive_class_must_occur():
     save("train.csv", table(20))
     arguments = configure([{"name": "shop", "type": "id"}], data={"positive": "clicked"})

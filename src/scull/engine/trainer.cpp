@@ -25,6 +25,27 @@ bool is_on_curve(uint64_t step) {
   return step % std::max<uint64_t>(std::bit_floor(step) / kPointsPerDoubling, 1) == 0;
 }
 
+/// A few rows can be ranked perfectly by luck.
+void warn_if_label_leaks(const Manifest& state, int64_t validation_rows) {
+  constexpr int64_t kFewestRows = 100;
+  constexpr double kSuspiciousAuc = 0.999;
+  if (!state.model.schema.features || validation_rows < kFewestRows) return;
+  const History& history = state.history;
+  const auto best = std::ranges::find_if(history.epochs, [&](const EpochRecord& record) {
+    return record.epoch == history.standing.best_epoch;
+  });
+  if (best == history.epochs.end()) return;
+  for (const Label& part : state.model.schema.label().parts()) {
+    const auto auc = best->validation.find(part.name.empty() ? "auc" : "auc_" + part.name);
+    if (auc != best->validation.end() && auc->second >= kSuspiciousAuc) {
+      return log::warn(
+          "the validation {} is {:.6f}, so a feature may give the label away. Remove any that is "
+          "known only once the label is",
+          auc->first, auc->second);
+    }
+  }
+}
+
 }  // namespace
 
 Trainer::Trainer(Context& context, const TrainJob& job, const TrainOptions& options,
@@ -93,6 +114,7 @@ Report Trainer::run() {
   }
   if (events_) events_->close();
   log_profile(crew_->profile());
+  warn_if_label_leaks(state_, validation_rows_);
   return report_;
 }
 
@@ -225,6 +247,7 @@ void Trainer::validate(EpochRecord& record) {
   const LoaderOptions rows = validation_rows(context_.file_system, job_, state_.model);
   Scorer scorer(context_, state_.model, store(), rows.batch_size);
   Report measured = measure(context_, scorer, rows, job_.data.breakdown, {.label = "validation"});
+  validation_rows_ = measured.rows;
   record.validation = std::move(measured.metrics);
   History& history = state_.history;
   history.segments = std::move(measured.segments);

@@ -71,6 +71,7 @@ class Trainer {
   std::optional<int64_t> owed_snapshot_;
   Stopwatch since_save_;
   int64_t saved_steps_ = 0;
+  int64_t validation_rows_ = 0;
   Report report_;
 };
 
