@@ -205,6 +205,15 @@ def test_results_that_do_not_fit_the_data_are_refused(trained):
     assert "kit.json is damaged" in refusal()
 
 
+def test_a_kit_needs_no_labels(trained):
+    lines = trained.data.read_text().splitlines(keepends=True)
+    trained.data.write_text("".join(line.split(" ", 1)[1] for line in lines))
+    scull(*KIT)
+    save_outputs("kit/results", scores_of("out", "data.txt").astype("f4"), "bin")
+    device = table_of("eval", "out", "data.txt", "--scores", "kit")[DEVICE]
+    assert device["metrics"] == {} and device["largest_difference"] < 1e-5
+
+
 def test_a_kit_replaces_only_an_earlier_kit(trained):
     Path("kit").mkdir()
     Path("kit/run.sh").write_text("mine")

@@ -122,6 +122,26 @@ def test_a_matching_model_is_measured_where_there_are_labels(project):
     assert table["ONNX Runtime CPU"]["metrics"]["auc"] == pytest.approx(expected)
 
 
+def test_slots_without_labels_are_verified(trained):
+    lines = trained.data.read_text().splitlines(keepends=True)
+    Path("new.txt").write_text("".join(line.split(" ", 1)[1] for line in lines))
+    labelled, bare = table_of(*VERIFY), table_of(*EXPORT, "--verify", "new.txt")
+    assert bare == {name: row | {"metrics": {}} for name, row in labelled.items()}
+    scull(*EXPORT, "--verify", "new.txt", "--tolerance", 1e-12, status=1)
+
+
+@pytest.mark.parametrize("start", ["", ","], ids=["no column", "empty cells"])
+def test_columns_without_labels_are_verified(project, start):
+    set_up_table(project, "binary", weighted=True, rows=300)
+    project.json("train")
+    header, *lines = (line.split(",", 1)[1] for line in Path("data.csv").read_text().splitlines())
+    header = f"y,{header}" if start else header
+    Path("new.csv").write_text("\n".join([header, *(start + line for line in lines)]))
+    done = scull(*EXPORT, "--verify", "new.csv")
+    assert "Verified on 300 rows" in done.stdout and "only scores are compared" in done.stderr
+    assert "Scull float32 - - 0" in " ".join(done.stdout.split())
+
+
 def test_past_the_tolerance_nothing_is_written(trained):
     Path("m.onnx").write_text("earlier")
     before = sorted(os.listdir())

@@ -5,8 +5,10 @@
 #include <deque>
 
 #include "scull/base/log.h"
+#include "scull/data/loader.h"
 #include "scull/engine/evaluate.h"
 #include "scull/engine/label_file.h"
+#include "scull/engine/slot_binding.h"
 
 namespace scull::verify {
 namespace {
@@ -15,8 +17,11 @@ namespace {
 class Tally {
  public:
   /// The label must outlive it.
-  Tally(std::string name, const Label& label, const Breakdown& breakdown)
-      : label_(label), measurement_(label, breakdown), outcome_{.name = std::move(name)} {}
+  Tally(std::string name, const Label& label, const Breakdown& breakdown, bool has_labels)
+      : label_(label),
+        measurement_(label, breakdown),
+        outcome_{.name = std::move(name)},
+        is_measurable_(has_labels) {}
 
   std::vector<std::string> columns() const { return measurement_.columns(); }
 
@@ -82,13 +87,41 @@ class Tally {
   const Label& label_;
   Measurement measurement_;
   Outcome outcome_;
-  bool is_measurable_ = true;
+  bool is_measurable_;
   int64_t rows_ = 0;
   std::vector<float> scores_;
   std::vector<float> losses_;
 };
 
+bool gives_a_row(Context& context, LoaderOptions rows) {
+  rows.batch_size = 1;
+  Loader loader(context.file_system, context.team, std::move(rows));
+  Batch batch = loader.make_batch();
+  return loader.next(batch);
+}
+
 }  // namespace
+
+LoaderOptions rows_to_compare(Context& context, const Manifest& manifest, const DataPass& data) {
+  LoaderOptions rows = loader_options(context.file_system, manifest, data);
+  if (std::ranges::any_of(rows.files, &DataFile::is_stream))
+    return bind_slots(context, rows, &manifest);
+
+  // Each format has its own way to lack a label, so the only test is to read a row.
+  std::string fault = "no row has one";
+  try {
+    LoaderOptions labelled = bind_slots(context, rows, &manifest);
+    if (gives_a_row(context, labelled)) return labelled;
+  } catch (const InputError& error) {
+    fault = error.what();
+  }
+  rows.needs_label = false;
+  rows = bind_slots(context, std::move(rows), &manifest);
+  if (gives_a_row(context, rows)) {
+    log::info("only scores are compared, since labels cannot be read: {}", fault);
+  }
+  return rows;
+}
 
 Report Comparison::report(size_t outcome) const {
   const Measured& measured = outcomes[outcome].measured;
@@ -101,11 +134,13 @@ Report Comparison::report(size_t outcome) const {
 Comparison compare(Context& context, LoaderOptions rows, const DataPass& data,
                    std::vector<TableGroup> table_groups, const std::vector<ScoreSource>& sources) {
   Comparison comparison{.task = rows.schema.label().task};
+  // Those of a matching task come from a file of their own.
+  const bool has_labels = rows.needs_label || comparison.task == Task::kMatching;
   std::deque<Tally> tallies;
   for (const ScoreSource& source : sources) {
-    tallies.emplace_back(source.name, rows.schema.label(), data.breakdown);
+    tallies.emplace_back(source.name, rows.schema.label(), data.breakdown, has_labels);
   }
-  rows.keep = tallies.front().columns();
+  if (has_labels) rows.keep = tallies.front().columns();
   LabelFile labels(context.file_system, data, rows);
   Feed feed(context.file_system, context.team, rows, std::move(table_groups));
   while (const IndexedBatch* indexed = feed.next()) {

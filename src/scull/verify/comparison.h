@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "scull/checkpoint/manifest.h"
 #include "scull/engine/context.h"
 #include "scull/engine/indexed_batch.h"
 #include "scull/engine/metrics/measurement.h"
@@ -50,6 +51,10 @@ struct Comparison {
   /// Of one outcome, without the model and the time.
   Report report(size_t outcome) const;
 };
+
+/// The data with its slots bound. Its labels are not read if it starts with rows that have none,
+/// which cannot be told of a stream.
+LoaderOptions rows_to_compare(Context& context, const Manifest& manifest, const DataPass& data);
 
 /// One pass, in which each batch goes to the sources in order. Every loss is worked out from the
 /// scores, so that all sources are measured alike.

@@ -64,7 +64,10 @@ Comparison measure_device(Context& context, const Manifest& manifest, const Data
   const std::optional<Kit> kit = find_kit(file_system, folder);
   DeviceScores device(file_system, kit ? kit->results : folder);
   const Schema& schema = manifest.model.schema;
-  Baseline first{bind_slots(context, loader_options(file_system, manifest, data), &manifest)};
+  const bool may_lack_labels = kit && kit->table[0].measured.metrics.empty();
+  Baseline first{may_lack_labels
+                     ? rows_to_compare(context, manifest, data)
+                     : bind_slots(context, loader_options(file_system, manifest, data), &manifest)};
   std::optional<ExpectedScores> expected;
   if (kit) {
     expected.emplace(file_system, *kit, schema.label(), data.path);

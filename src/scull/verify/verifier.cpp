@@ -6,7 +6,6 @@
 
 #include "scull/base/log.h"
 #include "scull/engine/scorer.h"
-#include "scull/engine/slot_binding.h"
 #include "scull/onnx/draft.h"
 #include "scull/process/scratch_folder.h"
 #include "scull/verify/onnx_file.h"
@@ -93,8 +92,7 @@ std::vector<std::pair<std::string, OnnxRuntime::Session>> Verifier::open_session
 Verdict Verifier::verify(const SavedModel& saved, onnx::Export& exported, onnx::TableType tables,
                          const std::string& path, const DataPass& data) {
   const ExportContract& contract = exported.contract;
-  const LoaderOptions bound = bind_slots(
-      context_, loader_options(context_.file_system, saved.manifest(), data), &saved.manifest());
+  const LoaderOptions bound = rows_to_compare(context_, saved.manifest(), data);
   const LoaderOptions rows = rows_for_export(contract, bound);
   LoaderOptions own_rows = rows;
   own_rows.schema = bound.schema;
