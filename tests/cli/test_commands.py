@@ -29,6 +29,12 @@ def test_run_reports_every_row_of_every_epoch(project):
     assert project.json("infer")["rows"] == 330
 
 
+@pytest.mark.parametrize("command", ["train", "run", "infer", "check"])
+def test_a_config_without_its_flag_is_told_of_it(command):
+    assert f"`scull {command} -m c.yaml`" in scull(command, "c.yaml", status=2).stderr
+    assert f"`scull {command} -m CONFIG`" in scull(command, "--json", status=2).stderr
+
+
 def test_metrics_agree_with_scikit_learn(trained):
     labels = read_slots(trained.data).labels.ravel()
     scores = scores_of("out", "data.txt")

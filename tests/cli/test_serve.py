@@ -272,6 +272,18 @@ def test_wrong_requests_say_what_is_wrong(project):
         assert '"shape":[0,1],"data":[]' in fetch(server, "/v2/models/out/infer", empty)[1]
 
 
+def test_first_mistakes_are_told_the_way_on(project):
+    trained(project, criteo_slots)
+    Path("m.onnx").touch()
+    error = scull("serve", "m.onnx", "--http-port", 0, "--grpc-port", 0, status=2).stderr
+    assert "m.onnx is a file" in error and "exported from" in error
+    with serving() as server:
+        assert refusal(server, {"1": 7}).startswith("400 the request has no `inputs`")
+        for path in ("/", "/v2/models"):
+            answer = refusal(server, None, path=path)
+            assert answer.startswith("404") and "POST /v2/models/NAME/infer" in answer
+
+
 def test_pipelines_chunks_and_continue(project):
     rows, _ = trained(project, criteo_slots)
     body = json.dumps(as_json(rows[:1])).encode()

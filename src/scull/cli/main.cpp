@@ -66,6 +66,10 @@ class CommandLine {
     } catch (const CLI::ExtrasError& error) {
       fail("{}. See --help; a glob for DATA needs quotes", error.what());
     } catch (const CLI::ParseError& error) {
+      if (std::string_view(error.what()) == "--config_yaml is required") {
+        fail("put -m before the config file, as in `scull {} -m {}`", argv[1],
+             argc > 2 && argv[2][0] != '-' ? argv[2] : "CONFIG");
+      }
       return app_.exit(error) == 0 ? 0 : kWrongInput;
     }
     return status_;
@@ -330,7 +334,7 @@ class CommandLine {
   void add_export_checks(CLI::App& app) {
     verify::VerifyOptions& options = arguments_.verifying;
     CLI::Option* verifying =
-        app.add_option("--verify", options.data, "Compare the file's scores on labelled rows")
+        app.add_option("--verify", options.data, "Compare the file's scores on these rows")
             ->type_name("DATA");
     app.add_option("--tolerance", options.tolerance, "How far they may be off; 1e-5 by default")
         ->needs(verifying)

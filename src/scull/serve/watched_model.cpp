@@ -41,6 +41,11 @@ std::vector<Publication> WatchedModel::publications() {
 
 void WatchedModel::start() {
   if (!file_system_.is_folder(source_.path)) {
+    if (file_system_.info(source_.path)) {
+      fail("{} is a file, and the server takes the folder of a saved model or of a run{}",
+           source_.path,
+           source_.path.ends_with(".onnx") ? ". Name the one that it was exported from" : "");
+    }
     fail("{}: there is no such folder, of a saved model or of a run", source_.path);
   }
   const std::vector<Publication> found = publications();

@@ -78,7 +78,13 @@ Route parse_route(std::string_view method, std::string_view target) {
   std::string_view path = target.substr(0, target.find('?'));
   if (path.ends_with('/')) path.remove_suffix(1);
   const std::optional<Route> route = route_of(path);
-  if (!route) refuse(Status::kNotFound, "there is no route {}", quote(target));
+  if (!route) {
+    refuse(Status::kNotFound,
+           "there is no route {}. Try GET /v2/models/NAME for a model's inputs, POST "
+           "/v2/models/NAME/infer for its scores, or GET /v2, /v2/health/live, /v2/health/ready or "
+           "/metrics",
+           quote(target));
+  }
   const std::string_view needed = route->operation == Operation::kInfer ? "POST" : "GET";
   if (method != needed) refuse(Status::kWrongMethod, "{} takes only {}", quote(path), needed);
   return *route;

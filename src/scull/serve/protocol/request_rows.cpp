@@ -53,6 +53,12 @@ RequestRows::RequestRows(const InferRequest& request, const RawFormat& format,
            quote(tensor.name), tensor.rows(), count_);
     }
   }
+  if (!absent.empty() && request.inputs.empty()) {
+    fail(
+        "the request has no `inputs`. That is a list with the name, datatype, shape and data of "
+        "each of {}",
+        list_names(absent));
+  }
   if (!absent.empty()) {
     fail("the request lacks the inputs {}. Where one has no value, give it null or an empty text",
          list_names(absent));
