@@ -74,7 +74,7 @@ void check_sequence(const std::string& folder, const std::vector<std::string>& n
 std::vector<float> read_text(FileSystem& file_system, const std::string& path) {
   std::vector<float> numbers;
   std::string text = file_system.read_all(path);
-  std::istringstream words(text.substr(text.starts_with(kUtf8Bom) ? kUtf8Bom.size() : 0));
+  std::istringstream words{std::string(without_bom(text))};
   for (std::string word; words >> word;) {
     const std::optional<double> number = parse_real(word);
     if (!number) fail("{}: {} is not a number", path, quote(word));
