@@ -66,6 +66,23 @@ TEST(CpuPlan, SchedulesAndReusesMemoryRightOnRandomGraphs) {
   }
 }
 
+TEST(CpuPlan, LayersWithMostlyZerosMatchTheReference) {
+  Graph graph;
+  // The zeros come from a mask, since rounding could tip a ReLU.
+  const Value mask = ops::relu(ops::input(graph, "mask", {{batch_dim(), 210}}) + -0.7);
+  const Value first = ops::matmul(ops::input(graph, "x", {{batch_dim(), 140}}),
+                                  ops::input(graph, "v", {{140, 210}}));
+  const Value second = ops::matmul(first * mask, ops::input(graph, "w", {{210, 150}}));
+  graph.set_output("loss", ops::sigmoid(0.1 * (second + ops::input(graph, "b", {{150}}))));
+  graph = with_gradients(graph, "loss", {"x", "v", "w"});
+  const Extents extents{{"batch", 300}};
+  const Arrays inputs = random_inputs(graph, extents, 1);
+  const Arrays expected = run_exactly(graph, extents, inputs);
+  for (const int threads : {1, 2, 5}) {
+    expect_close(run_on_cpu(graph, extents, inputs, threads), expected, 1e-5);
+  }
+}
+
 TEST(CpuPlan, RunsWeightOnlyNodesOnceWhenParametersAreConstant) {
   Graph graph;
   const Value weight = ops::parameter(graph, {.name = "w", .shape = {3}});

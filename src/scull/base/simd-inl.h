@@ -20,6 +20,8 @@ namespace scull::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
+inline constexpr bool kHas32Registers = HWY_TARGET <= HWY_AVX3 || HWY_TARGET == HWY_NEON;
+
 /// Loads and stores whole vectors.
 template <typename T>
 struct WholeVector {
@@ -30,6 +32,24 @@ struct WholeVector {
     hn::StoreU(vector, tag, to);
   }
 };
+
+#if HWY_TARGET != HWY_SCALAR
+/// Stores the first `count` lanes, which are fewer than all.
+template <typename Tag, typename Vector, typename T>
+HWY_INLINE void store_by_halves(Tag /*tag*/, Vector vector, size_t count, T* to) {
+  if constexpr (hn::MaxLanes(Tag()) > 1) {
+    const hn::Half<Tag> half;
+    constexpr size_t kHalf = hn::MaxLanes(half);
+    auto rest = hn::LowerHalf(half, vector);
+    if ((count & kHalf) != 0) {
+      hn::StoreU(rest, half, to);
+      to += kHalf;
+      rest = hn::UpperHalf(half, vector);
+    }
+    store_by_halves(half, rest, count, to);
+  }
+}
+#endif
 
 /// Loads and stores the first `count` lanes, and touches no memory beyond them. The other lanes
 /// load as zero.
@@ -49,12 +69,13 @@ struct PartVector {
   }
 
   HWY_INLINE void store(hn::Vec<hn::ScalableTag<T>> vector, T* to) const {
-#if HWY_TARGET <= HWY_AVX2 && !HWY_IS_ASAN
+#if HWY_TARGET <= HWY_AVX3 && !HWY_IS_ASAN
     hn::BlendedStore(vector, hn::FirstN(tag, count), tag, to);
+#elif HWY_TARGET != HWY_SCALAR
+    // AVX2 has a masked store too, but on AMD's processors it is several times slower than this.
+    store_by_halves(tag, vector, count, to);
 #else
-    HWY_ALIGN T lanes[hn::MaxLanes(hn::ScalableTag<T>())];
-    hn::Store(vector, tag, lanes);
-    for (size_t i = 0; i < count; ++i) to[i] = lanes[i];
+    if (count > 0) hn::StoreU(vector, tag, to);
 #endif
   }
 };

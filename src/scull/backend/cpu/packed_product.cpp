@@ -24,7 +24,6 @@ static_assert(cpu::kPackedColumnUnit % kLanes == 0);
 
 // The weights are cut into panels of columns, and each panel's rows follow one another. A tile of
 // the result is some rows of one panel's columns, and its sums fill most of the registers.
-constexpr bool kHas32Registers = HWY_TARGET <= HWY_AVX3 || HWY_TARGET == HWY_NEON;
 constexpr int64_t kPanelVectors = kHas32Registers ? 4 : 3;
 constexpr int64_t kTileRows = kHas32Registers ? 6 : 4;
 constexpr int64_t kPanelColumns = kPanelVectors * kLanes;

@@ -141,6 +141,68 @@ void copy_rows(const float* from, int64_t from_stride, int64_t rows, int64_t wid
   }
 }
 
+#if HWY_TARGET == HWY_SCALAR
+constexpr int64_t kSquareSide = 1;
+
+template <bool kAccumulate>
+void transpose_square(const float* from, int64_t /*from_stride*/, float* to, int64_t /*stride*/) {
+  *to = kAccumulate ? *to + *from : *from;
+}
+#else
+constexpr int64_t kSquareSide = 4;
+
+template <bool kAccumulate>
+HWY_INLINE void transpose_square(const float* from, int64_t from_stride, float* to,
+                                 int64_t to_stride) {
+  const hn::FixedTag<float, kSquareSide> tag;
+  const auto store = [&](int64_t line, auto values) SCULL_INLINE_LAMBDA {
+    float* at = to + line * to_stride;
+    hn::StoreU(kAccumulate ? hn::Add(hn::LoadU(tag, at), values) : values, tag, at);
+  };
+  const auto a = hn::LoadU(tag, from);
+  const auto b = hn::LoadU(tag, from + from_stride);
+  const auto c = hn::LoadU(tag, from + 2 * from_stride);
+  const auto d = hn::LoadU(tag, from + 3 * from_stride);
+  const auto low_ac = hn::InterleaveLower(tag, a, c);
+  const auto low_bd = hn::InterleaveLower(tag, b, d);
+  const auto high_ac = hn::InterleaveUpper(tag, a, c);
+  const auto high_bd = hn::InterleaveUpper(tag, b, d);
+  store(0, hn::InterleaveLower(tag, low_ac, low_bd));
+  store(1, hn::InterleaveUpper(tag, low_ac, low_bd));
+  store(2, hn::InterleaveLower(tag, high_ac, high_bd));
+  store(3, hn::InterleaveUpper(tag, high_ac, high_bd));
+}
+#endif
+
+template <bool kAccumulate>
+void transpose_in_squares(const float* from, int64_t from_stride, int64_t rows, int64_t columns,
+                          float* to, int64_t to_stride) {
+  const int64_t whole_rows = rows - rows % kSquareSide;
+  const int64_t whole_columns = columns - columns % kSquareSide;
+  // A band of rows fills a cache line of each line of the result.
+  constexpr int64_t kBand = kCacheLine / sizeof(float);
+  for (int64_t band = 0; band < whole_rows; band += kBand) {
+    for (int64_t j = 0; j < whole_columns; j += kSquareSide) {
+      for (int64_t i = band; i < std::min(band + kBand, whole_rows); i += kSquareSide) {
+        transpose_square<kAccumulate>(from + i * from_stride + j, from_stride,
+                                      to + j * to_stride + i, to_stride);
+      }
+    }
+  }
+  for (int64_t i = whole_columns == columns ? whole_rows : 0; i < rows; ++i) {
+    for (int64_t j = i < whole_rows ? whole_columns : 0; j < columns; ++j) {
+      float& out = to[j * to_stride + i];
+      out = kAccumulate ? out + from[i * from_stride + j] : from[i * from_stride + j];
+    }
+  }
+}
+
+void transpose(const float* from, int64_t from_stride, int64_t rows, int64_t columns,
+               bool accumulate, float* to, int64_t to_stride) {
+  (accumulate ? transpose_in_squares<true> : transpose_in_squares<false>)(from, from_stride, rows,
+                                                                          columns, to, to_stride);
+}
+
 void fill_rows(float value, int64_t rows, int64_t width, float* to, int64_t to_stride) {
   for (int64_t row = 0; row < rows; ++row, to += to_stride) {
     for_each_vector<float>(width, [=](int64_t i, auto lanes) SCULL_INLINE_LAMBDA {
@@ -265,6 +327,7 @@ const cpu::VectorOps* vector_ops_table() {
       .sigmoid = sigmoid,
       .sum = sum,
       .copy_rows = copy_rows,
+      .transpose = transpose,
       .fill_rows = fill_rows,
       .gather_rows = gather_rows,
       .scatter_rows = scatter_rows,

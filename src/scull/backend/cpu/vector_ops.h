@@ -39,6 +39,9 @@ struct VectorOps {
   void (*sum)(const Loops& loops, const Strided& x, bool accumulate, float* out);
   void (*copy_rows)(const float* from, int64_t from_stride, int64_t rows, int64_t width, float* to,
                     int64_t to_stride);
+  /// `from` is [rows, columns] and `to` is [columns, rows]. With `accumulate` it is added to.
+  void (*transpose)(const float* from, int64_t from_stride, int64_t rows, int64_t columns,
+                    bool accumulate, float* to, int64_t to_stride);
   void (*fill_rows)(float value, int64_t rows, int64_t width, float* to, int64_t to_stride);
   /// `out[k] = rows[index[k]]`, or zeros for a negative index.
   void (*gather_rows)(const float* rows, const int32_t* index, int64_t count, int64_t width,

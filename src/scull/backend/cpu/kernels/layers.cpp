@@ -2,6 +2,7 @@
 
 #include "scull/backend/cpu/kernel.h"
 #include "scull/backend/cpu/layer_ops.h"
+#include "scull/backend/cpu/vector_ops.h"
 
 namespace scull::cpu::layers_kernels {
 namespace {
@@ -76,9 +77,8 @@ Kernel batched_matmul(const KernelSpec& spec) {
     const Range ours = call.share.of(call(count));
     for (int64_t n = ours.begin; n < ours.end; ++n) {
       const float* b = call.in(1) + n * depth * columns;
-      for (int64_t j = 0; transpose_b && j < columns; ++j) {
-        for (int64_t k = 0; k < depth; ++k) call.scratch[k * columns + j] = b[j * depth + k];
-      }
+      if (transpose_b)
+        vector_ops().transpose(b, depth, columns, depth, false, call.scratch, columns);
       layer_ops().small_product(product, call.in(0) + n * rows * depth,
                                 transpose_b ? call.scratch : b, call.out + n * rows * columns);
     }

@@ -77,18 +77,17 @@ Kernel swap_axes(const KernelSpec& spec) {
   const int64_t inner = product(spec.shape(), axis + 2).size;
   return {[=](const Call& call) {
     const Range lines = call.share.of(call(outer) * second);
-    const float* block = call.in(0) + lines.begin / second * first * second * inner;
-    for (int64_t line = lines.begin, j = line % second; line < lines.end; ++line) {
+    for (int64_t line = lines.begin; line < lines.end;) {
+      const int64_t j = line % second;
+      const float* from = call.in(0) + ((line - j) * first + j) * inner;
       float* to = call.out + line * first * inner;
+      const int64_t count = inner == 1 ? std::min(second - j, lines.end - line) : 1;
       if (inner == 1) {
-        for (int64_t i = 0; i < first; ++i) to[i] = block[i * second + j];
+        vector_ops().transpose(from, second, first, count, /*accumulate=*/false, to, first);
       } else {
-        vector_ops().copy_rows(block + j * inner, second * inner, first, inner, to, inner);
+        vector_ops().copy_rows(from, second * inner, first, inner, to, inner);
       }
-      if (++j == second) {
-        j = 0;
-        block += first * second * inner;
-      }
+      line += count;
     }
   }};
 }
