@@ -100,7 +100,8 @@ TEST(Passes, FoldedCinKeepsValuesAndGradients) {
       sizes.push_back(size);
       SCOPED_TRACE(fmt::format("{} fields, {} layers", fields, sizes.size()));
       const Graph forward = cin_graph(fields, sizes, false);
-      EXPECT_THAT(to_string(fold_cin(forward)), HasSubstr("pair_products"));
+      EXPECT_THAT(to_string(fold_cin(forward)),
+                  HasSubstr(sizes.size() == 2 ? "cubic" : "pair_products"));
       const Graph plain = with_gradients(forward, "loss", real_sources(forward));
       const Graph folded = with_gradients(fold_cin(forward), "loss", real_sources(forward));
       const Arrays inputs = random_inputs(plain, extents, 3);
@@ -111,7 +112,7 @@ TEST(Passes, FoldedCinKeepsValuesAndGradients) {
 }
 
 TEST(Passes, CinWithActivationsIsNotFolded) {
-  EXPECT_THAT(to_string(fold_cin(cin_graph(4, {3, 2}, true))), Not(HasSubstr("pair_products")));
+  EXPECT_THAT(to_string(fold_cin(cin_graph(4, {3, 2}, true))), Not(HasSubstr("cubic")));
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "scull/graph/ops/batch_norm.h"
 #include "scull/graph/ops/cin.h"
 #include "scull/graph/ops/classes.h"
+#include "scull/graph/ops/cubic.h"
 #include "scull/graph/ops/drawn_rows.h"
 #include "scull/graph/ops/dropout.h"
 #include "scull/graph/ops/elementwise.h"
@@ -307,6 +308,12 @@ std::vector<OperatorCase> all_cases() {
       {"pair_products_on_strips",
        {rows({40}, 6), fixed({820, 3}), fixed({3})},
        [](In x) { return sigmoid(0.1 * matmul(pair_products(2.0 * x[0]), x[1])) * x[2]; }},
+      {"cubic", {rows({13}, 2), fixed({455})}, [](In x) { return cubic(x[0], x[1]); }},
+      {"cubic_of_one", {rows({1}), fixed({1})}, [](In x) { return cubic(x[0], x[1]); }},
+      {"cubic_in_blocks", {rows({3}, 5), fixed({10})}, [](In x) { return cubic(x[0], x[1]); }},
+      {"cubic_of_weights",
+       {rows({1}), fixed({9, 4}), fixed({20})},
+       [](In x) { return x[0] * reshape(cubic(x[1], x[2]), {9}); }},
       {"cin_layer",
        {rows({5}, 2), rows({17}, 2), fixed({85, 19})},
        [](In x) { return cin_layer(x[0], x[1], x[2]); }},

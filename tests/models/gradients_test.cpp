@@ -61,7 +61,7 @@ TEST_P(ModelGradients, MatchFiniteDifferences) {
   constexpr int64_t kCheckedRows = 8;
   constexpr double kStep = 1e-6;
   const Model model = build(GetParam());
-  const Graph graph = training_graph(model);
+  const Graph graph = training_graph(model, /*batch_size=*/512);
   Extents extents{{"batch", kCheckedRows}, {"unique", 4}};
   for (const TableGroup& group : group_tables(model.graph)) extents[group.unique_symbol()] = 4;
   Arrays inputs = random_inputs(graph, extents, 1);

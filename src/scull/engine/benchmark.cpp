@@ -19,10 +19,11 @@ constexpr double kWarmUpShare = 0.2;
 /// One is run, one is recorded, and one is replayed.
 constexpr int64_t kGpuWarmUpSteps = 3;
 
-double product_operations_per_row(const Model& model) {
+double product_operations_per_row(const Model& model, int64_t batch_size) {
   // Convolutions over time and layers on tokens skip padding, so they would count far too much.
-  const Graph graph = expand_fused(training_graph(model), [](const Op& op) {
-    return op.name.starts_with("convolution_peaks") || cpu::is_token_operator(op);
+  const Graph graph = expand_fused(training_graph(model, batch_size), [](const Op& op) {
+    return op.name.starts_with("convolution_peaks") || op.name.starts_with("cubic") ||
+           cpu::is_token_operator(op);
   });
   double operations = 0;
   std::vector<Dim> token_lines;
@@ -30,6 +31,11 @@ double product_operations_per_row(const Model& model) {
     const Node& node = graph.node(id);
     if (cpu::is_token_operator(*node.op) && node.type.shape[0] != batch_dim()) {
       token_lines.push_back(node.type.shape[0]);
+    }
+    if (node.is("cubic")) {
+      // Each monomial is multiplied twice for the slopes, and once for its own gradient.
+      operations += 6.0 * static_cast<double>(node.type.shape[0].size *
+                                              graph.node(node.inputs[1]).type.shape[0].size);
     }
     if (!node.is("matmul")) continue;
     const Shape& operand = graph.node(node.inputs[0]).type.shape;
@@ -106,7 +112,7 @@ TrainingSpeed measure_training(Context& context, const TrainJob& unbound, double
   };
   return {rows_per_second(context, job, model, *learner, seconds, train_on),
           rows_per_second(context, job, model, *learner, seconds / 5, [](const BatchQueue&) {}),
-          product_operations_per_row(model),
+          product_operations_per_row(model, job.data.batch_size),
           parser_bytes_per_second(context, job, model, seconds / 5)};
 }
 

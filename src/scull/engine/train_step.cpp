@@ -2,6 +2,7 @@
 
 #include "scull/base/random.h"
 #include "scull/base/text.h"
+#include "scull/graph/passes/fold_numbers.h"
 #include "scull/graph/passes/gradient.h"
 #include "scull/graph/passes/training_form.h"
 
@@ -17,16 +18,23 @@ bool has_random_draws(const Graph& graph) {
 
 }  // namespace
 
-Graph training_graph(const Model& model) {
+Graph training_graph(const Model& model, int64_t batch_size) {
   std::vector<std::string> names;
   for (const Weight& weight : model.graph.weights()) {
     if (has_gradient(weight)) names.push_back(weight.name);
   }
   std::vector<std::string> outputs{"score", "loss", "objective"};
+  // Folding costs a few passes over the weight in each step, and could lead round a gradient's
+  // stop.
+  constexpr int64_t kRowsThatRepayFolding = 128;
+  bool folds = batch_size >= kRowsThatRepayFolding;
   for (const auto& output : model.graph.outputs()) {
-    if (output.first.starts_with(kGradientStop)) outputs.push_back(output.first);
+    if (!output.first.starts_with(kGradientStop)) continue;
+    outputs.push_back(output.first);
+    folds = false;
   }
-  Graph graph = with_gradients(training_form(lower_model(model, outputs)), "objective", names);
+  const Graph forward = training_form(lower_model(model, outputs));
+  Graph graph = with_gradients(folds ? fold_numbers(forward) : forward, "objective", names);
   for (const Weight& weight : model.graph.weights()) {
     if (!weight.is_frozen && !graph.outputs().contains(update_name(weight))) {
       fail("the weight {} has no effect on the loss, so it cannot be trained", quote(weight.name));
@@ -39,7 +47,7 @@ GradientStep::GradientStep(Context& context, const Model& model, const WeightSou
                            int64_t batch_size, uint64_t seed, Backend* backend)
     : store_(store),
       sums_loss_(model.sums_loss),
-      plan_(context, model, store, training_graph(model), batch_size,
+      plan_(context, model, store, training_graph(model, batch_size), batch_size,
             {.precision = context.runtime.precision, .profile = context.runtime.profile},
             Store::Purpose::kTraining, backend),
       loss_scale_(size_of(store.dtype())),

@@ -10,7 +10,7 @@ namespace scull {
 
 /// The lowered training form, with a gradient for every weight and a next value for every state,
 /// unless they are frozen.
-Graph training_graph(const Model& model);
+Graph training_graph(const Model& model, int64_t batch_size);
 
 /// Pull, forward and backward. Once warm it allocates nothing.
 class GradientStep {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 
 #include "scull/backend/cpu/memory_layout.h"
 #include "scull/backend/cpu/pack_tokens.h"
@@ -26,11 +27,20 @@ Graph with_fusions(const Graph& expanded, const PlanOptions& options) {
   return packs ? pack_weights(fuse_linear(fold_numbers(expanded))) : fuse_linear(expanded);
 }
 
+bool has_node(const Graph& graph, std::string_view name) {
+  return std::ranges::any_of(std::views::iota(NodeId{0}, graph.size()),
+                             [&](NodeId id) { return graph.node(id).is(name); });
+}
+
 PackedGraph for_kernels(const Graph& graph, const PlanOptions& options) {
+  // A cubic's composition takes its value from its slopes for next to nothing.
+  const auto is_kept = [has_slopes = has_node(graph, "cubic_slopes")](const Op& op) {
+    return has_kernel(op) && !(has_slopes && op.name == "cubic");
+  };
   std::optional<PackedGraph> packed =
-      pack_tokens(with_fusions(expand_fused(graph, has_kernel), options));
+      pack_tokens(with_fusions(expand_fused(graph, is_kept), options));
   if (packed) return std::move(*packed);
-  const auto takes_padding = [](const Op& op) { return has_kernel(op) && !is_token_operator(op); };
+  const auto takes_padding = [&](const Op& op) { return is_kept(op) && !is_token_operator(op); };
   PackedGraph padded;
   padded.graph = with_fusions(expand_fused(graph, takes_padding), options);
   return padded;

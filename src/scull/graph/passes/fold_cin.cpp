@@ -1,10 +1,10 @@
 #include "scull/graph/passes/fold_cin.h"
 
 #include <algorithm>
-#include <array>
 #include <map>
 
 #include "scull/graph/ops/cin.h"
+#include "scull/graph/ops/cubic.h"
 #include "scull/graph/ops/elementwise.h"
 #include "scull/graph/ops/indexing.h"
 #include "scull/graph/ops/layout.h"
@@ -36,7 +36,7 @@ class Fold {
 
   Value logit() const {
     if (weights_.size() == 1) return quadratic();
-    return weights_.size() == 2 ? cubic() : general();
+    return weights_.size() == 2 ? two_layers() : general();
   }
 
  private:
@@ -76,45 +76,23 @@ class Fold {
     return by_pair(concat({reshape(mixed, by_term), readout_row(layer)}, 0));
   }
 
-  /// `terms[(i, j), k]` multiplies `x'[i] * x'[j] * x'[k]`. Returns the coefficients S of the same
-  /// cubic for which P S is a third of its gradient in x'. They come transposed, so that their own
-  /// gradient has long rows, which fill vectors better.
-  Value symmetrised(Value terms) const {
-    std::map<std::array<int64_t, 3>, int64_t> monomials;
-    std::vector<int64_t> monomial_of;
-    std::vector<int64_t> power_of;  // Of x'[k] in the monomial.
-    for (const auto& [i, j] : ordered_pairs(fields_ + 1)) {
-      for (int64_t k = 0; k <= fields_; ++k) {
-        std::array factors{i, j, k};
-        std::ranges::sort(factors);
-        monomial_of.push_back(monomials.emplace(factors, monomials.size()).first->second);
-        power_of.push_back(std::ranges::count(factors, k));
-      }
-    }
-    const int64_t count = std::ssize(monomials);
-    const Value whole = put(reshape(terms, {product(terms.shape())}), 0, monomial_of, count);
-    const Value by_power = concat({(1.0 / 3) * whole, (2.0 / 3) * whole, whole}, 0);
-    std::vector<int64_t> positions;
-    for (int64_t k = 0; k <= fields_; ++k) {
-      for (size_t term = k; term < monomial_of.size(); term += fields_ + 1) {
-        positions.push_back((power_of[term] - 1) * count + monomial_of[term]);
-      }
-    }
-    return reshape(take(by_power, 0, positions), {fields_ + 1, terms.size(0)});
-  }
-
   Value quadratic() const {
     return sum_per_row(
         matmul(pair_products(extended_), by_pair(matmul(weights_[0], readouts_[0]))));
   }
 
-  /// By Euler's theorem the cubic equals <x', P S>. The forward product thus already holds the
-  /// gradient in x', and nothing has to flow back through P.
-  Value cubic() const {
-    const Value terms = by_pair(matmul(weights_[0], linear_coefficients(), {.b = true}));
-    const Value third =
-        matmul(pair_products(scale_gradient(extended_, 0)), symmetrised(terms), {.b = true});
-    return sum_per_row(scale_gradient(extended_, 3) * third);
+  /// Row `i * F + j` of the first weight, times V, multiplies `x'[i] * x'[j]` and each `x'[k]`.
+  Value two_layers() const {
+    const Value terms = matmul(weights_[0], linear_coefficients(), {.b = true});
+    const Monomials monomials{fields_ + 1};
+    std::vector<int64_t> positions;
+    for (int64_t row = 0; row < terms.size(0); ++row) {
+      for (int64_t k = 0; k <= fields_; ++k) {
+        positions.push_back(monomials.position({row / fields_, row % fields_, k}));
+      }
+    }
+    const Value flat = reshape(terms, {product(terms.shape())});
+    return sum_per_row(cubic(extended_, put(flat, 0, positions, monomials.size())));
   }
 
   /// The first layer is P A and the last two fold into P B. Any layers between run as they are.

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "scull/base/text.h"
+#include "scull/graph/ops/sources.h"
 #include "scull/graph/passes/gradient.h"
 
 namespace scull {
@@ -15,9 +16,8 @@ std::vector<int64_t> weights_read(const Graph& graph) {
   for (const Weight& weight : graph.weights()) positions.emplace(weight.name, positions.size());
   std::vector<int64_t> read(graph.size(), -1);
   for (NodeId id = 0; id < graph.size(); ++id) {
-    const Node& node = graph.node(id);
-    if (node.is("parameter")) read[id] = positions.at(node.attributes.text("name"));
-    if (node.is("lookup")) read[id] = positions.at(node.attributes.text("table"));
+    const std::string_view name = ops::weight_read(graph.node(id));
+    if (!name.empty()) read[id] = positions.at(name);
   }
   return read;
 }

@@ -1,8 +1,8 @@
 #include "scull/onnx/rules/pairs.h"
 
 #include <algorithm>
-#include <array>
 
+#include "scull/graph/ops/cubic.h"
 #include "scull/graph/ops/indexing.h"
 #include "scull/graph/ops/layout.h"
 #include "scull/graph/ops/pairs.h"
@@ -56,11 +56,6 @@ Value weight_of_pairs(Translator& onnx, Value node) {
   return node.attributes().flag("transpose_b") ? ops::swap_axes(node.input(1), 0) : node.input(1);
 }
 
-NodeId origin(Value x) {
-  while (x.node().is("scale_gradient")) x = x.input(0);
-  return x.id();
-}
-
 }  // namespace
 
 Term product_of_pairs(Translator& onnx, Value matmul) {
@@ -78,32 +73,23 @@ Term product_of_pairs(Translator& onnx, Value matmul) {
 Term sum_of_cubic(Translator& onnx, Value sum) {
   const Value flat = sum.input(0);
   if (!flat.node().is("reshape") || flat.shape().size() != 2 || flat.shape()[0] != batch_dim() ||
-      sum.attributes().integer("begin") != 1 || !flat.input(0).node().is("multiply")) {
+      sum.attributes().integer("begin") != 1 || !flat.input(0).node().is("cubic") ||
+      !onnx.is_constant(flat.input(0).input(1))) {
     return {};
   }
   const Value x = flat.input(0).input(0);
-  const Value product = flat.input(0).input(1);
-  const Value weight = weight_of_pairs(onnx, product);
-  if (!weight || product.shape() != x.shape() || origin(product.input(0).input(0)) != origin(x)) {
-    return {};
-  }
   const int64_t count = x.size(1);
   const int64_t cut = count / 2;
   const Circles halves(count, cut);
   std::vector<int64_t> positions;
-  for (const auto& [i, j] : ops::ordered_pairs(count)) {
-    for (int64_t k = 0; k < count; ++k) {
-      std::array factors{i, j, k};
-      std::ranges::sort(factors);
-      const auto [low, middle, high] = factors;
-      positions.push_back(middle < cut ? halves.position(low, middle) * count + high
-                                       : halves.position(middle, high) * count + low);
-    }
+  for (const auto& [low, middle, high] : ops::Monomials{count}.factors()) {
+    positions.push_back(middle < cut ? halves.position(low, middle) * count + high
+                                     : halves.position(middle, high) * count + low);
   }
-  const Value terms =
-      ops::put(ops::reshape(weight, {std::ssize(positions)}), 0, positions, halves.size() * count);
+  const Value terms = ops::put(flat.input(0).input(1), 0, positions, halves.size() * count);
   const Term factors = halves.times(onnx, x, ops::reshape(terms, {halves.size(), count}));
-  const Term by_row = onnx.reshape(onnx.op("Mul", {onnx(x), factors}), onnx.sizes(flat.shape()));
+  const Term by_row = onnx.reshape(onnx.op("Mul", {onnx(x), factors}),
+                                   onnx.sizes({batch_dim(), flat.size(1) * count}));
   return onnx.reduce("ReduceSum", by_row, {1}, true);
 }
 

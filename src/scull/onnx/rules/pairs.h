@@ -9,7 +9,7 @@ namespace scull::onnx {
 /// For a `matmul` of `pair_products` and a weight.
 Term product_of_pairs(Translator& onnx, Value matmul);
 
-/// For the `sum` over each row of x times such a product of x's own pairs.
+/// For the `sum` over each row of a `cubic`.
 Term sum_of_cubic(Translator& onnx, Value sum);
 
 }  // namespace scull::onnx
