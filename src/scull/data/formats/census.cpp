@@ -51,7 +51,7 @@ class CensusParser final : public RowParser {
         rest.remove_prefix(2 * kDigitsAtOnce);
         out = out.subspan(kDigitsAtOnce);
       } else {
-        out[0] = next_number(rest);
+        out[0] = next_input(rest);
         out = out.subspan(1);
       }
     }
@@ -79,11 +79,11 @@ class CensusParser final : public RowParser {
   /// PaddleRec's two tasks stand the other way round in the files.
   size_t task_in(size_t column) const { return names_.size() == 2 ? 1 - column : column; }
 
-  static float next_number(std::string_view& rest) {
+  static float next_input(std::string_view& rest) {
     if (rest.size() > 1 && rest[1] == ',' && rest[0] >= '0' && rest[0] <= '9') {
       return static_cast<float>(std::exchange(rest, rest.substr(2))[0] - '0');
     }
-    return static_cast<float>(parse_number(trim(next_part(rest, ',')), "input"));
+    return static_cast<float>(next_number(rest, "input"));
   }
 
   std::vector<std::string> names_;

@@ -109,7 +109,7 @@ class RawParser final : public RowParser {
 };
 
 const Registration<Format> kFormat{{
-    .name = "criteo-raw",
+    .name = kCriteoRawFormat,
     .make_parser = [](const Schema& schema, const ReaderSpec& reader,
                       bool needs_label) -> std::unique_ptr<RowParser> {
       return std::make_unique<RawParser>(schema, reader, needs_label);

@@ -1,39 +1,14 @@
 // The lines of PaddleRec's ncf and youtube_dnn, in which each slot is a cell.
 
 #include <algorithm>
-#include <array>
 
 #include "scull/base/text.h"
-#include "scull/data/formats/digits.h"
+#include "scull/data/formats/comma_cells.h"
 #include "scull/data/formats/values.h"
 #include "scull/data/retrieval.h"
 
 namespace scull::formats::recall_cells_format {
 namespace {
-
-/// The number before the next comma, in a padded line. A short decimal is the quotient of two exact
-/// doubles, which rounds as the general parser does.
-double next_number(std::string_view& rest, std::string_view slot) {
-  static constexpr std::array kScales{1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8};
-  static constexpr std::array kSigns{1.0, -1.0};
-  if (rest.empty()) return parse_number(rest, slot);
-  const char* text = &rest.front();
-  const size_t sign = text[0] == '-' ? 1 : 0;
-  uint64_t whole = 0;
-  const size_t point = sign + read_digits(text + sign, whole);
-  if (point > sign && point < sign + 8 && text[point] == '.') {
-    uint64_t fraction = 0;
-    const int places = read_digits(text + point + 1, fraction);
-    const size_t end = point + 1 + places;
-    if (places > 0 && end < rest.size() && text[end] == ',') {
-      rest.remove_prefix(end + 1);
-      const double scale = kScales[places];
-      return kSigns[sign] * (static_cast<double>(whole) * scale + static_cast<double>(fraction)) /
-             scale;
-    }
-  }
-  return parse_number(trim(next_part(rest, ',')), slot);
-}
 
 /// A cell is a label, an id, or numbers with commas between them. A last cell that is the label may
 /// be absent from rows to score.
@@ -46,7 +21,7 @@ class CellParser final : public RowParser {
         needs_label_(needs_label) {}
 
   void parse(std::string_view line, Batch& batch) override {
-    const int64_t cells = std::ranges::count(line, separator_) + 1;
+    const int64_t cells = count_cells(line);
     const bool may_lack_one = !needs_label_ && order_.back() == kLabelField;
     if (cells != std::ssize(order_) && !(may_lack_one && cells + 1 == std::ssize(order_))) {
       throw BadRow(fmt::format("the line has {} cells, and must be {}", cells, layout()));
@@ -77,13 +52,29 @@ class CellParser final : public RowParser {
   }
 
  private:
+  /// Cells are long, and a search skips along them faster than a count does.
+  int64_t count_cells(std::string_view line) const {
+    int64_t cells = 1;
+    for (size_t at = 0; (at = line.find(separator_, at)) != std::string_view::npos; ++at) ++cells;
+    return cells;
+  }
+
   static void read_vector(std::string_view text, const Field& field, float* out) {
-    if (const int64_t count = std::ranges::count(text, ',') + 1; count != field.width) {
-      reject(field.name, "it has {} numbers and must have {}", count, field.width);
+    const auto check_count = [&] {
+      if (const int64_t count = std::ranges::count(text, ',') + 1; count != field.width) {
+        reject(field.name, "it has {} numbers and must have {}", count, field.width);
+      }
+    };
+    std::string_view rest = text;
+    try {
+      for (float& number : std::span(out, field.width)) {
+        number = static_cast<float>(next_number(rest, field.name));
+      }
+    } catch (const BadRow&) {
+      check_count();
+      throw;
     }
-    for (float& number : std::span(out, field.width)) {
-      number = static_cast<float>(next_number(text, field.name));
-    }
+    if (!rest.empty() || text.ends_with(',')) check_count();
   }
 
   std::string layout() const {
