@@ -1,5 +1,6 @@
-"""Draws what the suite has recorded, as SVG files."""
+"""Draws what benchmarks have recorded, as SVG files."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -63,13 +64,29 @@ def learning_chart(curves: dict[str, Any]) -> Figure:
     return figure
 
 
+def training_chart(results: dict[str, Any]) -> Figure:
+    figure = Figure((9, 1.9), layout="constrained")
+    row = figure.subplots(1, len(results), sharey=True, squeeze=False)[0]
+    for axes, (model, result) in zip(row, results.items(), strict=True):
+        rates = {"scull": result["scull"], **result["peers"]}
+        colours = [COLOURS[name] for name in rates]
+        bars = axes.barh([TITLES[name] for name in rates], list(rates.values()), color=colours)
+        axes.bar_label(bars, [f"{float(f'{rate:.3g}'):,.0f}" for rate in rates.values()], padding=3)
+        axes.set(title=f"{model}, rows per second", xticks=[], xlim=(0, 1.2 * max(rates.values())))
+        axes.spines[["top", "right", "bottom"]].set_visible(False)
+    row[0].invert_yaxis()
+    return figure
+
+
+def save(chart: Callable[[dict[str, Any]], Figure], values: dict[str, Any], path: Path) -> None:
+    if not values:
+        return
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9}):
+        chart(values).savefig(path, metadata={"Date": None})
+
+
 def draw(record: dict[str, Any], folder: Path) -> None:
     models = record.get("models", {})
     curves = {m: r["learning"] for m, r in models.items() if "test_loss" in r["learning"]["scull"]}
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9}):
-        for name, chart, values in (
-            ("speed", speed_chart, models),
-            ("loss", learning_chart, curves),
-        ):
-            if values:
-                chart(values).savefig(folder / f"{name}.svg", metadata={"Date": None})
+    save(speed_chart, models, folder / "speed.svg")
+    save(learning_chart, curves, folder / "loss.svg")

@@ -101,6 +101,14 @@ def print_table(results: dict[str, dict[str, Any]]) -> None:
         print(f"| {' | '.join(cells)} |")
 
 
+def draw_chart(results: dict[str, dict[str, Any]]) -> None:
+    from bench import charts  # Only `make bench` installs Matplotlib.
+
+    titles = {"xdeepfm": "xDeepFM", "deepfm": "DeepFM"}
+    shown = {title: results[name] for name, title in titles.items() if name in results}
+    charts.save(charts.training_chart, shown, WORK / "training.svg")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -118,6 +126,7 @@ def main() -> None:
         results[name] = measure(CASES[name], options)
     (WORK / "speed.json").write_text(json.dumps(results, indent=1))
     print_table(results)
+    draw_chart(results)
 
 
 if __name__ == "__main__":

@@ -23,11 +23,12 @@ STUDIES = {"loader_study": loader_study, "book": book}
 
 
 def other_benchmarks() -> list[str]:
-    helpers = {"suite", "onnx_server", "paddle_servers", "arm"}
+    helpers = {"suite", "onnx_server", "paddle_servers", "arm", "classic.book_data"}
+    need_data = {"accuracy", "starter"}
     folder = ROOT / "bench"
     programs = (p for p in sorted(folder.rglob("*.py")) if '== "__main__"' in p.read_text())
     names = (".".join(path.relative_to(folder).with_suffix("").parts) for path in programs)
-    return [name for name in names if name not in helpers]
+    return [name for name in names if name not in helpers | need_data]
 
 
 def describe_machine() -> dict[str, Any]:
