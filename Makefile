@@ -71,21 +71,18 @@ format: $(VENV)/test.installed
 docs: build
 	$(SCULL) keys >docs/config.md
 
-# `make sanitize SANITIZERS=thread` looks for data races.
+# The whole suite under sanitizers, or with TESTS="..." only those files of pytest's.
 SANITIZERS ?= address,undefined
-sanitize:
-	@scripts/install-packages build test
-	cmake -S . -B build/sanitize -G Ninja -DSCULL_SANITIZE=$(SANITIZERS) -DSCULL_CUDA=OFF
-	cmake --build build/sanitize --target scull_tests --parallel $$(nproc)
-	build/sanitize/bin/scull_tests --gtest_brief=1
+comma := ,
+SANITIZED = build/sanitize-$(subst $(comma),-,$(SANITIZERS))
+sanitize: build build/kubernetes $(VENV)/test.installed $(VENV)/wheel.installed
+	cmake -S . -B $(SANITIZED) -G Ninja -DSCULL_SANITIZE=$(SANITIZERS) -DSCULL_CUDA=OFF \
+	  -DSCULL_EXTENSION=ON -DPython_EXECUTABLE=$(abspath $(PYTHON))
+	cmake --build $(SANITIZED) --target all _native --parallel $$(nproc)
+	scripts/sanitize $(SANITIZED) $(PYTHON) $(TESTS)
 
-# The server's tests, with the program under ThreadSanitizer. That needs addresses that are not random,
-# and Faiss on one thread, since it cannot see OpenMP's threads meet.
-races: build $(VENV)/test.installed
-	cmake -S . -B build/races -G Ninja -DSCULL_SANITIZE=thread -DSCULL_TESTS=OFF -DSCULL_CUDA=OFF
-	cmake --build build/races --target scull --parallel $$(nproc)
-	SCULL=$(abspath build/races/bin/scull) TSAN_OPTIONS="suppressions=$(abspath tests/races.supp)" \
-	  OMP_THREAD_LIMIT=1 setarch --addr-no-randomize $(PYTHON) -m pytest tests/cli/test_serve*.py tests/cli/test_retrieval.py
+races:
+	$(MAKE) sanitize SANITIZERS=thread
 
 FUZZ_SECONDS ?= 60
 fuzz:
@@ -93,7 +90,7 @@ fuzz:
 	CC=clang-19 CXX=clang++-19 cmake -S . -B build/fuzz -G Ninja -DSCULL_FUZZ=ON -DSCULL_TESTS=OFF \
 	  -DSCULL_SANITIZE=address,undefined
 	cmake --build build/fuzz --target fuzzers --parallel $$(nproc)
-	scripts/fuzz build/fuzz $(FUZZ_SECONDS)
+	scripts/fuzz build/fuzz $(FUZZ_SECONDS) $(CASES)
 
 bench: build $(VENV)/test.installed $(VENV)/bench.installed
 	$(PYTHON) -m bench.speed $(CASES)

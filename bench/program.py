@@ -12,6 +12,8 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 SCULL = Path(os.environ.get("SCULL", ROOT / "build" / "bin" / "scull"))
+# The Python package of the same build.
+SITE = SCULL.parent.parent / "site"
 WORK = ROOT / "build" / "bench"
 # The public data sets, which are not part of the repository.
 SHARED_DATA = ROOT.parent / "shared" / "data"

@@ -21,7 +21,7 @@ import pytest
 import yaml
 from harness import scull
 
-from bench.program import ROOT, SCULL
+from bench.program import ROOT, SCULL, SITE
 
 PAGES = sorted(
     str(page.relative_to(ROOT))
@@ -167,7 +167,7 @@ class Reader:
         """Runs them as one script, with the package. The last leaves a JSON value in `result`."""
         ending = "import json; print(json.dumps(result))"
         Path("script.py").write_text("\n".join([*sources, ending]))
-        site = shlex.quote(str(ROOT / "build" / "site"))
+        site = shlex.quote(str(SITE))
         return json.loads(self.type(f"PYTHONPATH={site} python script.py"))
 
     def _serve(self, command):

@@ -2,12 +2,10 @@
 
 import http.client
 import json
-import os
 import socket
 from contextlib import closing
 
 import numpy as np
-import pytest
 import tritonclient.grpc
 import tritonclient.http
 from prometheus_client.parser import text_string_to_metric_families
@@ -18,7 +16,6 @@ from bench.servers import Server
 TOLERANCE = 1e-5
 WAYS = ("json", "binary", "grpc")
 # A sanitizer's own memory would be counted.
-measures_memory = pytest.mark.skipif("TSAN_OPTIONS" in os.environ, reason="under a sanitizer")
 
 
 def serving(*arguments, threads=1):

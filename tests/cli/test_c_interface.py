@@ -26,6 +26,8 @@ from c_library import (
 
 from bench.program import ROOT
 
+pytestmark = pytest.mark.hosted
+
 
 def output_of(*command, **options):
     done = subprocess.run(command, capture_output=True, text=True, **options)

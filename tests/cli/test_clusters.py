@@ -289,6 +289,7 @@ def test_a_warm_start_loads_rows_into_the_servers(project):
     assert_same_tensors("served/0", "alone/0", 1e-6)
 
 
+@pytest.mark.unsanitized
 def test_a_table_beyond_each_process_trains_and_saves(project):
     cap = 500_000_000
     project.set_up("dnn", 200, {"sparse_feature_number": 3_000_000, "sparse_feature_dim": 16})

@@ -12,6 +12,8 @@ from harness import scull
 
 from bench.program import ROOT
 
+pytestmark = pytest.mark.hosted
+
 
 @pytest.fixture
 def encoding(monkeypatch):

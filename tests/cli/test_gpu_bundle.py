@@ -16,6 +16,8 @@ from bench.twins import torch_gpu
 from bench.twins.common import read_slots
 from bench.workloads import starting_point
 
+pytestmark = pytest.mark.unsanitized
+
 MODULE = SCULL.parent.parent / "lib" / "libscull_cuda.so"
 needs_toolkit = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
 

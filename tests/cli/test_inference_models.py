@@ -72,6 +72,7 @@ def test_wrong_names_are_errors_before_training(project, runners, key, names, me
 
 
 @pytest.mark.parametrize("design", [SMALL, SOFTMAX])
+@pytest.mark.hosted
 def test_a_tower_is_cut_out_with_its_own_features_and_weights(project, design):
     rows = make_rows(80)
     set_up(project, design, rows)

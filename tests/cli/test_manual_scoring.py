@@ -8,6 +8,7 @@ from pathlib import Path
 import ascend_stand_ins
 import numpy as np
 import onnx
+import pytest
 from harness import SHARED, needs_shared, scores_of, scull, slot_lines
 from manual import (
     click_config,
@@ -33,6 +34,7 @@ def assert_scores(scores, rows):
 
 
 @follows("README.md", commands="scull init", python="scull.fit")
+@pytest.mark.hosted
 def test_the_readme(reader, commands, python):
     write_clicks()
     _, checked, _, measured, _, exported, _, described = reader.run(commands)
@@ -178,6 +180,7 @@ int main(void) {
 
 
 @follows("docs/embedding.md", scoring="scull_score(", encoding="scull_encode(", python="Encoder(")
+@pytest.mark.hosted
 def test_embedding(reader, scoring, encoding, python):
     train_on_clicks("user", "tags", "price")
     scull("export", "output", "--onnx", "model.onnx")

@@ -304,6 +304,7 @@ last_week = held_out
 
 
 @follows("docs/python.md", source="model.save")
+@pytest.mark.hosted
 def test_the_package(reader, source):
     write_clicks()
     result = "result = model.evaluate(held_out)['auc'], new['score'].tolist()"
@@ -314,6 +315,7 @@ def test_the_package(reader, source):
 
 @needs_shared
 @follows("docs/python.md", source="guess_config")
+@pytest.mark.hosted
 def test_the_package_with_configs(reader, source):
     Path("PaddleRec").symlink_to(SHARED / "paddlerec" / "2.x")
     write_clicks()

@@ -196,6 +196,7 @@ def test_each_task_is_measured_on_the_rows_that_have_its_label(trained):
     assert elsewhere["metrics"] == pytest.approx(own["metrics"], rel=1e-4)
 
 
+@pytest.mark.hosted
 def test_the_other_commands_know_the_tasks(project, trained):
     checked = project.json("check")
     labels = pd.read_csv("data.txt")[["click", "outcome", "stay"]]

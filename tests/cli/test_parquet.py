@@ -334,6 +334,7 @@ def test_a_killed_worker_is_no_short_success(table):
     assert "0.parquet" in log and "SIGKILL" in log
 
 
+@pytest.mark.unsanitized
 def test_memory_does_not_grow_with_the_file(project):
     """Even where all the rows are in one row group."""
     configure(

@@ -18,7 +18,6 @@ from serving import (
     cells,
     connect,
     fetch,
-    measures_memory,
     read_to_end,
     refusal,
     serving,
@@ -165,7 +164,7 @@ def test_a_call_whose_message_never_comes_is_ended(project):
             channel.stream_unary(GRPC_INFER)(silence())
 
 
-@measures_memory
+@pytest.mark.unsanitized
 def test_memory_stays_bounded(project):
     rows, expected = trained(project, every_feature)
     limits = ["--max-body-bytes", 1_000_000, "--max-connections", 200]

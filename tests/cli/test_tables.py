@@ -168,6 +168,7 @@ def test_initial_weights_with_wrong_keys_or_too_many_are_refused():
     assert "'item', whose memory_budget holds" in done.stderr
 
 
+@pytest.mark.unsanitized
 def test_running_out_of_memory_names_the_budget():
     Path("data.csv").write_text("y,item\n" + "".join(f"{i % 2},{i}\n" for i in range(40000)))
     configure("dnn", others=(), dim=4096)

@@ -16,6 +16,11 @@ add_host_form(host_form)
 add_executable(scull_gpu_tests)
 target_link_libraries(scull_gpu_tests PRIVATE gpu_test_objects scull_test_support scull_core
                                               GTest::gmock_main)
+if(SCULL_SANITIZE)
+  add_test(NAME gpu_host_form COMMAND scull_gpu_tests --gtest_brief=1)
+  set_tests_properties(gpu_host_form PROPERTIES
+                       ENVIRONMENT SCULL_CUDA_MODULE=$<TARGET_FILE:host_form>)
+endif()
 if(SCULL_SANITIZE OR CMAKE_CROSSCOMPILING)
   return()
 endif()

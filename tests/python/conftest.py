@@ -3,7 +3,9 @@
 import sys
 
 import pytest
-from package_harness import SITE, click_table
+from package_harness import click_table
+
+from bench.program import SITE
 
 sys.path.insert(0, str(SITE))
 

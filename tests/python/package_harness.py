@@ -8,10 +8,6 @@ import numpy as np
 import pandas as pd
 from harness import scull as command
 
-from bench.program import ROOT
-
-SITE = ROOT / "build" / "site"
-
 
 def click_table(rows=1500, seed=0):
     """`item` and `price` decide the click. Some cities and prices are missing."""

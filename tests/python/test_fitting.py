@@ -20,6 +20,8 @@ from runner_project import RunnerProject
 
 import scull
 
+pytestmark = pytest.mark.hosted
+
 QUICK = {"epochs": 1, "threads": 1}
 
 

@@ -13,10 +13,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import Project
-from package_harness import SITE, click_table, python
+from package_harness import click_table, python
 
 import scull
-from bench.program import ROOT
+from bench.program import ROOT, SITE
+
+pytestmark = pytest.mark.hosted
 
 LONG_RUN = {"epochs": 4, "threads": 1, "batch_size": 4, "overrides": {"runner.print_interval": 50}}
 

@@ -15,6 +15,8 @@ from harness import scull as command
 
 from bench.program import ROOT
 
+pytestmark = pytest.mark.unsanitized
+
 # What the manylinux standard expects every system to have.
 SYSTEM_LIBRARIES = r"ld-linux|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|z)\.so"
 

@@ -19,6 +19,8 @@ from sklearn.metrics import log_loss, roc_auc_score
 import scull
 from bench.program import ROOT, scull_json
 
+pytestmark = pytest.mark.hosted
+
 KINDS = {
     "pandas": lambda frame: frame,
     "pandas with an index": lambda frame: frame.set_index(frame.user[::-1].rename("item")),

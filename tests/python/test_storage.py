@@ -5,11 +5,14 @@ import pickle
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 from harness import digest
 from remote_servers import PASSWORD, USER, Hadoop, new_bucket, s3_server
 from typed_columns import typed_columns
 
 import scull
+
+pytestmark = pytest.mark.hosted
 
 
 def test_slices_of_every_type_give_the_weights_of_their_texts():
