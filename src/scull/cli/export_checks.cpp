@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "scull/base/half.h"
 #include "scull/base/log.h"
 #include "scull/base/text.h"
 #include "scull/cli/named_model.h"
@@ -25,7 +26,7 @@ Json warn_of(const std::vector<verify::Overflow>& overflows) {
   Json list = Json::array();
   for (const verify::Overflow& overflow : overflows) {
     log::warn("{} reaches {:.6g}, and so overflows float16, which ends at {}", overflow.tensor,
-              overflow.peak, verify::kLargestHalf);
+              overflow.peak, kLargestHalf);
     list.push_back({{"tensor", overflow.tensor}, {"peak", overflow.peak}});
   }
   if (!list.empty()) {

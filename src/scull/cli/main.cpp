@@ -67,7 +67,7 @@ class CommandLine {
       fail("{}. See --help; a glob for DATA needs quotes", error.what());
     } catch (const CLI::ParseError& error) {
       if (std::string_view(error.what()) == "--config_yaml is required") {
-        fail("put -m before the config file, as in `scull {} -m {}`", argv[1],
+        fail("a config is required. Put -m before it, as in `scull {} -m {}`", argv[1],
              argc > 2 && argv[2][0] != '-' ? argv[2] : "CONFIG");
       }
       return app_.exit(error) == 0 ? 0 : kWrongInput;

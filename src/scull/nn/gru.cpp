@@ -27,11 +27,12 @@ Value gru(const std::string& name, Value x, Value mask, int64_t width, ops::GruV
   return ops::gru(inputs, mask, weight, state_shift, variant);
 }
 
-Value token_gru(const std::string& name, Value tokens, Value mask, int64_t width) {
+Value token_gru(const std::string& name, Value tokens, Value mask, int64_t width,
+                ops::GruVariant variant) {
   const auto [projection, shift] = gates_from(mask.graph(), name + ".input", tokens.size(1), width);
   const Value inputs = ops::linear(tokens, projection, shift, /*with_relu=*/false);
   const auto [weight, state_shift] = gates_from(mask.graph(), name + ".state", width, width);
-  return ops::token_gru(inputs, mask, weight, state_shift, ops::GruVariant::kResetAfter);
+  return ops::token_gru(inputs, mask, weight, state_shift, variant);
 }
 
 }  // namespace scull::nn

@@ -12,7 +12,8 @@ namespace scull::nn {
 Value gru(const std::string& name, Value x, Value mask, int64_t width,
           ops::GruVariant variant = ops::GruVariant::kResetAfter);
 
-/// The usual variant for tokens (graph/ops/tokens.h), which costs nothing for padding.
-Value token_gru(const std::string& name, Value tokens, Value mask, int64_t width);
+/// The same for tokens (graph/ops/tokens.h), which costs nothing for padding.
+Value token_gru(const std::string& name, Value tokens, Value mask, int64_t width,
+                ops::GruVariant variant = ops::GruVariant::kResetAfter);
 
 }  // namespace scull::nn

@@ -13,9 +13,11 @@ namespace scull::nn {
 /// [batch, windows * channels]. Window k has the weight `name.window<k>`, and `name.bias` serves
 /// them all.
 Value convolution_pool(const std::string& name, Value x, Value mask,
-                       const std::vector<int64_t>& windows, int64_t channels);
+                       const std::vector<int64_t>& windows, int64_t channels,
+                       const DenseStyle& style = kXavier);
 
 /// [batch, width], with the weights `name.weight`, `name.bias` and `name.query`.
-Value attention_pool(const std::string& name, Value x, Value mask);
+Value attention_pool(const std::string& name, Value x, Value mask,
+                     const DenseStyle& style = kXavier);
 
 }  // namespace scull::nn

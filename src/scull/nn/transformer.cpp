@@ -78,14 +78,14 @@ Value token_places(Value mask) {
   return counts - ops::tokens_after(mask);
 }
 
-Value position_vectors(const std::string& name, Value mask, int64_t count, int64_t width) {
+Value position_vectors(const std::string& name, Value mask, int64_t count, int64_t width,
+                       Initializer initializer) {
   const Value distances = ops::tokens_after(mask);
   const Value rows = distances - ops::relu(distances + static_cast<double>(1 - count));
   const Value marks = ops::one_hot(rows, count);
-  return ops::matmul(marks,
-                     ops::parameter(mask.graph(), {.name = name,
-                                                   .shape = {count, width},
-                                                   .initializer = Initializer::normal(0.01)}));
+  return ops::matmul(
+      marks, ops::parameter(mask.graph(),
+                            {.name = name, .shape = {count, width}, .initializer = initializer}));
 }
 
 Value last_token(Value tokens, Value mask) {

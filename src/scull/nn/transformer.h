@@ -65,7 +65,8 @@ Value token_places(Value mask);
 
 /// A learnt vector per token, by its distance from the row's end: the last token has row 0 of the
 /// weight `name`, which is [count, width]. Tokens further back than that share its last row.
-Value position_vectors(const std::string& name, Value mask, int64_t count, int64_t width);
+Value position_vectors(const std::string& name, Value mask, int64_t count, int64_t width,
+                       Initializer initializer = Initializer::normal(0.01));
 
 /// [batch, width]; zeros for a row without tokens.
 Value last_token(Value tokens, Value mask);

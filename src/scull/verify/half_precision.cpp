@@ -7,6 +7,7 @@
 #include <set>
 
 #include "scull/base/error.h"
+#include "scull/base/half.h"
 #include "scull/base/text.h"
 
 namespace scull::verify {

@@ -4,12 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "scull/base/half.h"
 #include "scull/onnx/network.h"
 
 namespace scull::verify {
-
-using scull::kLargestHalf;
 
 struct Overflow {
   /// Such as `the input 'price'`.

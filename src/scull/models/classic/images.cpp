@@ -12,7 +12,6 @@
 namespace scull::classic {
 namespace {
 
-constexpr std::string_view kClasses = "hyper_parameters.class_dim";
 constexpr std::string_view kImageSize = "hyper_parameters.image_size";
 constexpr std::string_view kImageChannels = "hyper_parameters.image_channels";
 constexpr std::string_view kPixelMean = "hyper_parameters.pixel_mean";

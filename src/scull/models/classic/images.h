@@ -9,6 +9,9 @@
 /// What the networks that classify images share.
 namespace scull::classic {
 
+inline constexpr std::string_view kClasses = "hyper_parameters.class_dim";
+using scull::kNotInPaddleRec;  // Users' models may name it here.
+
 /// The keys of the images and their classes, and then `own`.
 std::vector<Key> image_keys(std::string_view usual_size, std::string_view usual_channels,
                             std::string_view usual_classes, const std::vector<Key>& own);

@@ -6,12 +6,6 @@
 #include "scull/nn/lstm.h"
 
 namespace scull::classic {
-namespace {
-
-constexpr std::string_view kLstmSizes = "hyper_parameters.lstm_sizes";
-constexpr std::string_view kBothWays = "hyper_parameters.bidirectional";
-
-}  // namespace
 
 std::vector<Key> word_keys(std::string_view usual_width, const std::vector<Key>& own) {
   std::vector<Key> keys{

@@ -9,6 +9,8 @@
 namespace scull::classic {
 
 inline constexpr std::string_view kWordWidth = "hyper_parameters.emb_dim";
+inline constexpr std::string_view kLstmSizes = "hyper_parameters.lstm_sizes";
+inline constexpr std::string_view kBothWays = "hyper_parameters.bidirectional";
 
 /// Further outputs, for `decode`. The encoder's vectors, [batch, length * width]; the logarithm of
 /// each number's probability to follow the target, in which 0 ends it; and the same for each word's

@@ -33,6 +33,11 @@ nn::DenseStyle each_xavier(int64_t inputs, int64_t count, int64_t width) {
 
 }  // namespace
 
+Key task_count_key(std::string_view name, std::string_view fallback) {
+  return rank::size_key(name, fallback, 1, 1000,
+                        "The number of tasks. With `data.features`, the labels decide it.");
+}
+
 Key expert_size_key() {
   return rank::size_key(kExpertSize, "16", 1, 100000, "The width of an expert's one layer.");
 }
@@ -47,8 +52,7 @@ std::vector<Key> tower_keys_with(std::string_view count_key, const std::vector<K
   return keys_with(rank::merged(
       own,
       {rank::size_key(kTowerSize, "8", 1, 100000, "The width of each task's own hidden layer."),
-       rank::size_key(count_key, "2", 1, 1000,
-                      "The number of tasks. With `data.features`, the labels decide it."),
+       task_count_key(count_key),
        rank::size_key(kFeatureSize, "499", 1, 100000,
                       "The numbers in a row. Unused with `data.features`."),
        rank::size_key(rank::kWidth, "9", 1, 4096,
@@ -72,7 +76,7 @@ Towers::Towers(const Settings& settings, Model& model, std::string_view count_ke
 
 Value Towers::experts(const std::string& name, Value x, int64_t count) const {
   const int64_t size = settings_.integer(kExpertSize);
-  const nn::HiddenStyle style = rank::hidden_style(settings_, each_xavier(x.size(1), count, size));
+  const nn::HiddenStyle style = hidden_style(settings_, each_xavier(x.size(1), count, size));
   return ops::reshape(nn::hidden_layer(name, x, count * size, style), {batch_dim(), count, size});
 }
 
@@ -94,9 +98,9 @@ void Towers::finish(const std::vector<Value>& inputs) const {
   std::vector<Value> results;
   results.reserve(count());
   for (int64_t task = 0; task < count(); ++task) {
-    results.push_back(
-        nn::mlp(fmt::format("tower.{}", task), inputs[task], {settings_.integer(kTowerSize)},
-                model_.schema.score_width() / count(), rank::hidden_style(settings_, nn::kXavier)));
+    results.push_back(nn::mlp(fmt::format("tower.{}", task), inputs[task],
+                              {settings_.integer(kTowerSize)},
+                              model_.schema.score_width() / count(), hidden_style(settings_)));
   }
   rank::finish(settings_, model_, ops::concat(results, 1));
 }

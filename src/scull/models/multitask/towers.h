@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "scull/models/model.h"
+#include "scull/models/rank/ranker.h"
 #include "scull/nn/layers.h"
 
 namespace scull::multitask {
@@ -13,9 +14,12 @@ inline constexpr std::string_view kExpertSize = "hyper_parameters.expert_size";
 
 /// The keys that `Towers` reads, with the number of tasks under `count_key`, and then `own`.
 std::vector<Key> tower_keys_with(std::string_view count_key, const std::vector<Key>& own);
+Key task_count_key(std::string_view name, std::string_view fallback = "2");
 Key expert_size_key();
 /// The keys that every multi-task model has, and then `own`.
 std::vector<Key> keys_with(const std::vector<Key>& own);
+
+using rank::hidden_style;  // Users' models may name it here.
 
 /// The two ends of a model with a tower per task: the row that all tasks share, and the towers. The
 /// row is the user's features if the model's schema has them, and otherwise Census's numbers.

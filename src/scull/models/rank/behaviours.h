@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "scull/graph/ops/tokens.h"
+#include "scull/models/feature_inputs.h"
 #include "scull/models/rank/ranker.h"
 
 /// What the models of behaviour sequences share: a user's history, and the candidate to score.
@@ -41,6 +42,8 @@ struct Behaviours {
   /// The remaining features, side by side. Empty if there are none.
   Value others;
 };
+
+using scull::is_plain_sequence;  // Users' models may name it here.
 
 /// A history is made of plain sequences that each share a table with an id.
 Behaviours behaviours_of_features(const Settings& settings, Model& model);

@@ -107,7 +107,7 @@ class Ranker {
 };
 
 /// `dense`, with the dropout and batch norm that `kDropout` and `kBatchNorm` ask for.
-nn::HiddenStyle hidden_style(const Settings& settings, const nn::DenseStyle& dense);
+nn::HiddenStyle hidden_style(const Settings& settings, const nn::DenseStyle& dense = nn::kXavier);
 
 /// Sets the model's outputs from `result`, which is [batch, `Schema::score_width`], and applies
 /// `kTableDeviation`. Without features, the loss is damped by `criteo_epsilon`.

@@ -20,6 +20,7 @@ Key distribution_key(std::string_view fallback);
 /// The keys of `Retriever::finish_with_softmax`, with these defaults, and then `own`.
 std::vector<Key> softmax_keys_with(std::string_view negatives, std::string_view distribution,
                                    const std::vector<Key>& own);
+using rank::real_key;  // Users' models may name it here.
 
 /// What the key `kDistribution` says.
 Catalogue::Draw read_distribution(const Settings& settings);
