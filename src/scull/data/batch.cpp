@@ -56,17 +56,34 @@ void Batch::copy_after_end(const Batch& other, std::span<const int32_t> chosen, 
   if (share.index == 0 && kept_width > 0) gather_rows(other.kept, chosen, kept_width, kept, rows);
 }
 
-void Batch::append(const Batch& other, Range range) {
-  make_room(rows + range.size());
+void Batch::copy_after_end(const Batch& other, Range range, Share share) {
+  const Range part = share.of(range.size());
+  const Range ours{range.begin + part.begin, range.begin + part.end};
   for (size_t field = 0; field < columns.size(); ++field) {
     Column& column = columns[field];
     if (column.holds_ids) {
-      copy_rows(other.columns[field].ids, range, column.width, column.ids, rows);
+      copy_rows(other.columns[field].ids, ours, column.width, column.ids, rows + part.begin);
     } else {
-      copy_rows(other.columns[field].numbers, range, column.width, column.numbers, rows);
+      copy_rows(other.columns[field].numbers, ours, column.width, column.numbers,
+                rows + part.begin);
     }
   }
-  copy_rows(other.kept, range, kept_width, kept, rows);
+  copy_rows(other.kept, ours, kept_width, kept, rows + part.begin);
+}
+
+void Batch::append(const Batch& other, Range range) {
+  make_room(rows + range.size());
+  copy_after_end(other, range, {});
+  rows += range.size();
+}
+
+void Batch::append(const Batch& other, Range range, ThreadTeam& team) {
+  constexpr int64_t kValuesWorthAMeeting = 16 << 10;
+  int64_t width = 0;
+  for (const Column& column : columns) width += column.width;
+  if (range.size() * width < kValuesWorthAMeeting) return append(other, range);
+  make_room(rows + range.size());
+  team.run([&](Share share) { copy_after_end(other, range, share); });
   rows += range.size();
 }
 

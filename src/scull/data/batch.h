@@ -53,6 +53,8 @@ struct Batch {
     if (count > capacity_) grow(count);
   }
   void append(const Batch& other, Range range);
+  /// The same, with the team's help if there is much to copy.
+  void append(const Batch& other, Range range, ThreadTeam& team);
   /// Copies a share of the columns of the `chosen` rows to the room after the last row.
   void copy_after_end(const Batch& other, std::span<const int32_t> chosen, Share share);
 
@@ -64,6 +66,7 @@ struct Batch {
 
  private:
   void grow(int64_t count);
+  void copy_after_end(const Batch& other, Range range, Share share);
 
   int64_t capacity_ = 0;
 };

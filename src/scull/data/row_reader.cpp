@@ -26,6 +26,7 @@ std::string_view unit_of(FileSystem& file_system, const LoaderOptions& options) 
 
 RowReader::RowReader(FileSystem& file_system, ThreadTeam& team, const LoaderOptions& options)
     : file_system_(file_system),
+      team_(team),
       options_(options),
       unit_(unit_of(file_system, options)),
       position_(options.start) {
@@ -83,7 +84,7 @@ std::string RowReader::place(int64_t line) {
 void RowReader::take_rows(Batch& batch, int64_t size) {
   const ParsedBlock& block = *block_;
   const int64_t count = std::min(size - batch.rows, block.rows.rows - next_row_);
-  batch.append(block.rows, {next_row_, next_row_ + count});
+  batch.append(block.rows, {next_row_, next_row_ + count}, team_);
   next_row_ += count;
   position_.rows_read += count;
 

@@ -30,6 +30,7 @@ class RowReader {
   std::string place(int64_t line);
 
   FileSystem& file_system_;
+  ThreadTeam& team_;
   const LoaderOptions& options_;
   std::string_view unit_;  // Between a file and a number, in messages.
   std::unique_ptr<BlockSource> source_;
