@@ -1,8 +1,11 @@
 #include <gtest/gtest.h>
+#include <hwy/targets.h>
 
 #include <cmath>
+#include <cstdlib>
 
 #include "scull/backend/cpu/gemm.h"
+#include "scull/backend/cpu/instruction_set.h"
 #include "scull/backend/cpu/vector_ops.h"
 #include "scull/base/random.h"
 #include "scull/graph/ops/elementwise.h"
@@ -150,6 +153,27 @@ TEST(CpuPlan, PackedWeightsGiveARowTheSameBitsAloneAndPassNanOn) {
   }
 }
 
+TEST(CpuPlan, AScoreKeepsItsBitsWhateverZerosTheOtherRowsHave) {
+  constexpr int64_t kDepth = 1100;
+  constexpr int64_t kColumns = 200;
+  Graph graph;
+  graph.set_output("y", ops::matmul(ops::input(graph, "x", {{batch_dim(), kDepth}}),
+                                    ops::input(graph, "unpacked", {{kDepth, kColumns}})));
+  const Extents extents{{"batch", 64}};
+  ThreadTeam team(1);
+  const auto plan =
+      make_cpu_backend(team)->compile(graph, {.capacity = extents, .constant_parameters = true});
+  Arrays inputs = random_inputs(graph, extents, 1);
+  const auto first_row = [&] {
+    auto scores = run_plan(*plan, graph, DType::kFloat32, extents, inputs).at("y");
+    scores.resize(kColumns);
+    return scores;
+  };
+  const auto among_dense = first_row();
+  std::fill(inputs["x"].begin() + kDepth, inputs["x"].end(), 0);
+  EXPECT_EQ(first_row(), among_dense);
+}
+
 TEST(CpuPlan, NumbersVectorsFoldIntoTheWeightThatReadsThem) {
   Graph graph;
   const Value others = ops::input(graph, "others", {{batch_dim(), 2, 4}});
@@ -167,9 +191,18 @@ TEST(CpuPlan, NumbersVectorsFoldIntoTheWeightThatReadsThem) {
   };
   EXPECT_EQ(depth_of("last"), 19);
   EXPECT_EQ(depth_of("first"), 28);
+  EXPECT_EQ(fold_numbers(graph, /*least_saving=*/0.5).size(), graph.size());
   const Extents extents{{"batch", 5}};
   const Arrays inputs = random_inputs(graph, extents, 1);
   expect_close(run_exactly(folded, extents, inputs), run_exactly(graph, extents, inputs), 1e-14);
+}
+
+TEST(CpuKernels, KeepToTheLimitOfInstructionsWhoeverAsksHighway) {
+  const char* limit = std::getenv("SCULL_MAX_ISA");
+  if (limit == nullptr) GTEST_SKIP() << "ctest repeats this with SCULL_MAX_ISA";
+  hwy::SupportedTargets();
+  EXPECT_NE(cpu::instruction_set(), "AVX-512");
+  EXPECT_TRUE(std::string_view(limit) != "sse4" || cpu::instruction_set() == "SSE4");
 }
 
 TEST(CpuKernels, StayFiniteAtExtremesAndPassNanOn) {

@@ -27,6 +27,7 @@ Graph training_graph(const Model& model, int64_t batch_size) {
   // Folding costs a few passes over the weight in each step, and could lead round a gradient's
   // stop.
   constexpr int64_t kRowsThatRepayFolding = 128;
+  constexpr double kSavingThatRepaysFolding = 0.125;
   bool folds = batch_size >= kRowsThatRepayFolding;
   for (const auto& output : model.graph.outputs()) {
     if (!output.first.starts_with(kGradientStop)) continue;
@@ -34,7 +35,8 @@ Graph training_graph(const Model& model, int64_t batch_size) {
     folds = false;
   }
   const Graph forward = training_form(lower_model(model, outputs));
-  Graph graph = with_gradients(folds ? fold_numbers(forward) : forward, "objective", names);
+  Graph graph = with_gradients(folds ? fold_numbers(forward, kSavingThatRepaysFolding) : forward,
+                               "objective", names);
   for (const Weight& weight : model.graph.weights()) {
     if (!weight.is_frozen && !graph.outputs().contains(update_name(weight))) {
       fail("the weight {} has no effect on the loss, so it cannot be trained", quote(weight.name));

@@ -58,7 +58,7 @@ class CpuPlan final : public Plan {
         workers_(team.size()) {
     SCULL_ASSERT(options.precision != Precision::kFloat64);
     if (options.capacity.contains(kBatch)) batch_rows_ = &extent(std::string(kBatch));
-    make_kernels(options.precision == Precision::kBfloat16);
+    make_kernels(options);
     PlanOptions with_tokens = options;
     with_tokens.capacity = tokens_.capacity();
     schedule_ = make_schedule(graph_, kernels_, with_tokens, team.size());
@@ -115,7 +115,8 @@ class CpuPlan final : public Plan {
     int64_t tile_begin = 0;
   };
 
-  void make_kernels(bool bfloat16) {
+  void make_kernels(const PlanOptions& options) {
+    const bool bfloat16 = options.precision == Precision::kBfloat16;
     const auto count = [this](const Dim& dim) {
       if (const int64_t* offsets = tokens_.of(dim.symbol)) {
         return Count{.size = dim.size, .token_offsets = offsets};
@@ -134,8 +135,8 @@ class CpuPlan final : public Plan {
       }
       SCULL_ASSERT(has_kernel(*node.op));
       token_offsets_[id] = tokens_.of(symbol_of(node.type.shape));
-      kernels_[id] =
-          Registry<KernelMaker>::find(node.op->name)->make({graph_, node, bfloat16, count});
+      kernels_[id] = Registry<KernelMaker>::find(node.op->name)
+                         ->make({graph_, node, bfloat16, count, options.constant_parameters});
     }
   }
 

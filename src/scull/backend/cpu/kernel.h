@@ -67,6 +67,8 @@ struct KernelSpec {
   const Node& node;
   bool bfloat16 = false;
   std::function<Count(const Dim&)> count;
+  /// Then the values of other rows must not decide how a row's result is rounded.
+  bool is_for_scoring = false;
 
   const Attributes& attributes() const { return node.attributes; }
   const Shape& shape() const { return node.type.shape; }

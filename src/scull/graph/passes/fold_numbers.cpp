@@ -28,6 +28,12 @@ bool ends_with_number_fields(Value flat) {
          are_number_fields(fields.input(parts - 1));
 }
 
+double saving(Value flat) {
+  const Value scaled = flat.input(0).inputs().back();
+  return static_cast<double>(scaled.size(1) * (scaled.size(2) - 1)) /
+         static_cast<double>(flat.size(1));
+}
+
 Value folded_product(Value fields, Value weight) {
   std::vector<Value> parts;
   const size_t last = fields.node().inputs.size() - 1;
@@ -49,11 +55,11 @@ Value folded_product(Value fields, Value weight) {
 
 }  // namespace
 
-Graph fold_numbers(const Graph& graph) {
-  return rewrite(graph, [](const Operands& in) {
+Graph fold_numbers(const Graph& graph, double least_saving) {
+  return rewrite(graph, [least_saving](const Operands& in) {
     const bool folds = in.op.name == "matmul" && !in.attributes.flag("transpose_a") &&
                        !in.attributes.flag("transpose_b") && in[1].node().is("parameter") &&
-                       ends_with_number_fields(in[0]);
+                       ends_with_number_fields(in[0]) && saving(in[0]) >= least_saving;
     return folds ? folded_product(in[0].input(0), in[1]) : Value();
   });
 }

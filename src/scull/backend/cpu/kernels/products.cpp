@@ -32,22 +32,25 @@ auto product_of(const KernelSpec& spec, bool transpose_a, bool transpose_b) {
   };
 }
 
-void multiply_quickest(const Product& product) {
-  if (!multiply_if_sparse(product)) multiply(product);
+auto multiplier_of(const KernelSpec& spec) {
+  return [may_skip_zeros = !spec.is_for_scoring](const Product& product) {
+    if (!may_skip_zeros || !multiply_if_sparse(product)) multiply(product);
+  };
 }
 
 Kernel matmul(const KernelSpec& spec) {
   const auto product = product_of(spec, spec.attributes().flag("transpose_a"),
                                   spec.attributes().flag("transpose_b"));
-  return {.run = [=](const Call& call) { multiply_quickest(product(call)); },
+  return {.run = [=, compute = multiplier_of(spec)](const Call& call) { compute(product(call)); },
           .can_accumulate = true};
 }
 
 Kernel linear(const KernelSpec& spec) {
   const BinaryOp finish = spec.attributes().flag("relu") ? BinaryOp::kAddThenRelu : BinaryOp::kAdd;
-  return {[=, product = product_of(spec, false, false)](const Call& call) {
+  return {[=, product = product_of(spec, false, false),
+           compute = multiplier_of(spec)](const Call& call) {
     const Product ours = product(call);
-    multiply_quickest(ours);
+    compute(ours);
     const float* bias = call.in(2) + (ours.out - call.out) % ours.out_stride;
     const int64_t rows_at_once = ours.columns == ours.out_stride ? ours.rows : 1;
     for (int64_t row = 0; row < ours.rows; row += rows_at_once) {

@@ -3,6 +3,7 @@
 
 #include "scull/backend/cpu/kernel.h"
 #include "scull/backend/cpu/sequence_ops.h"
+#include "scull/backend/cpu/vector_ops.h"
 #include "scull/base/registry.h"
 
 // Every result but the weights' gradient has rows, so that its share is always everything.
@@ -129,10 +130,9 @@ Kernel peaks_input_gradient(const KernelSpec& spec) {
     float* next = transposed;
     size_t input = 3;
     for (const Filter& filter : all.filters) {
-      const float* weight = call.in(input++);
-      for (int64_t c = 0; c < filter.channels; ++c) {
-        for (int64_t k = 0; k < filter.depth; ++k) *next++ = weight[k * filter.channels + c];
-      }
+      vector_ops().transpose(call.in(input++), filter.channels, filter.depth, filter.channels,
+                             false, next, filter.depth);
+      next += filter.depth * filter.channels;
     }
     float* const tokens = call.scratch + all.margin;
     const int64_t width = all.x.width;
@@ -171,12 +171,8 @@ Kernel peaks_weight_gradient(const KernelSpec& spec) {
       sequence_ops().add_from_windows(filter, row.length, call.in(2) + first, call.in(3) + first,
                                       row.vectors - Convolutions::lead(filter), by_channel);
     }
-    for (int64_t k = 0; k < filter.depth; ++k) {
-      float* out = call.out + k * one.channels + ours.begin;
-      for (int64_t c = 0; c < filter.channels; ++c) {
-        out[c] = (call.accumulate ? out[c] : 0) + by_channel[c * filter.depth + k];
-      }
-    }
+    vector_ops().transpose(by_channel, filter.depth, filter.channels, filter.depth, call.accumulate,
+                           call.out + ours.begin, one.channels);
   };
   return {.run = run,
           .can_accumulate = true,

@@ -140,9 +140,7 @@ Kernel token_dots(const KernelSpec& spec) {
     float* dots = transposed + heads.width * keys;
     for (int64_t head = 0; head < heads.count; ++head) {
       const float* vector = call.in(1) + heads.keys.start(call, row) + head * heads.width;
-      for (int64_t key = 0; key < keys; ++key, vector += stride) {
-        for (int64_t i = 0; i < heads.width; ++i) transposed[i * keys + key] = vector[i];
-      }
+      vector_ops().transpose(vector, stride, keys, heads.width, false, transposed, keys);
       layer_ops().small_product({queries, keys, heads.width, stride, 1},
                                 call.in(0) + heads.queries.start(call, row) + head * heads.width,
                                 transposed, dots);
