@@ -40,3 +40,21 @@ def saves(tmp_path_factory):
 def saved_by_paddle(saves, project):
     """Copies a case of `saves` into the working directory."""
     return lambda case: saves.copy(case, project.folder)
+
+
+@pytest.fixture(scope="session")
+def java(tmp_path_factory):
+    from remote_servers import java_for_hadoop  # Only these tests need pyarrow.
+
+    return java_for_hadoop(tmp_path_factory.mktemp("java"))
+
+
+@pytest.fixture
+def hadoop(project, java, monkeypatch):
+    from remote_servers import Hadoop
+
+    hadoop = Hadoop(project.folder / "hadoop", java)
+    monkeypatch.setenv("HADOOP_HOME", str(hadoop.home))
+    for name in ("SCULL_FS_NAME", "SCULL_FS_UGI", "HADOOP_USER_NAME"):
+        monkeypatch.delenv(name, raising=False)
+    return hadoop

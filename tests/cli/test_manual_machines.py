@@ -23,7 +23,7 @@ from manual import (
     write_clicks,
     write_rows,
 )
-from remote_servers import Hadoop, java_for_hadoop, s3_environment, s3_files, s3_server
+from remote_servers import Hadoop, s3_environment, s3_files, s3_server
 
 from bench.clusters import process_ids, wait_until
 
@@ -103,20 +103,6 @@ def test_submitting(project, mpi, reader, backend, commands):
         if Path("scull-jobs/clicks/.scull-job").exists():
             scull("job", "stop", "-b", "backend.yaml")
     assert digest("data/models/clicks/output")
-
-
-@pytest.fixture(scope="module")
-def java(tmp_path_factory):
-    return java_for_hadoop(tmp_path_factory.mktemp("java"))
-
-
-@pytest.fixture
-def hadoop(project, java, monkeypatch):
-    hadoop = Hadoop(project.folder / "hadoop", java)
-    monkeypatch.setenv("HADOOP_HOME", str(hadoop.home))
-    for name in ("SCULL_FS_NAME", "SCULL_FS_UGI", "HADOOP_USER_NAME"):
-        monkeypatch.delenv(name, raising=False)
-    return hadoop
 
 
 @pytest.fixture

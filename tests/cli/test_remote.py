@@ -21,8 +21,6 @@ from remote_servers import (
     PASSWORD,
     SECRET_KEY,
     USER,
-    Hadoop,
-    java_for_hadoop,
     new_bucket,
     s3_server,
 )
@@ -55,20 +53,6 @@ def port():
 def bucket(port, monkeypatch):
     with new_bucket(port, monkeypatch) as bucket:
         yield bucket
-
-
-@pytest.fixture(scope="module")
-def java(tmp_path_factory):
-    return java_for_hadoop(tmp_path_factory.mktemp("java"))
-
-
-@pytest.fixture
-def hadoop(project, java, monkeypatch):
-    hadoop = Hadoop(project.folder / "hadoop", java)
-    monkeypatch.setenv("HADOOP_HOME", str(hadoop.home))
-    for name in ("SCULL_FS_NAME", "SCULL_FS_UGI", "HADOOP_USER_NAME"):
-        monkeypatch.delenv(name, raising=False)
-    return hadoop
 
 
 def model_keys(*folders):
