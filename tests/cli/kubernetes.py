@@ -7,7 +7,7 @@ import re
 import shlex
 import socket
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from bench.clusters import Network, wait_until
@@ -101,6 +101,11 @@ class ControlPlane(ExitStack):
         self.kubectl("create", "namespace", name)
         self.kubectl("label", "namespace", name, f"pod-security.kubernetes.io/enforce={level}")
         wait_until(lambda: self.get(name, "serviceaccounts"), "a service account")
+
+    def mark_succeeded(self, namespace, pod):
+        patch = json.dumps({"status": {"phase": "Succeeded"}})
+        name = pod["metadata"]["name"]
+        self.kubectl("patch", "pod", name, "-n", namespace, "--subresource=status", "-p", patch)
 
     def await_pods(self, namespace, count):
         wait_until(lambda: len(self.get(namespace, "pods")) == count, f"{count} pods", 60)
@@ -199,10 +204,7 @@ class Kubelet(ExitStack):
         return (self.folder / self.pods[host]["spec"]["hostname"] / "log").read_text()
 
     def finish(self, host, process):
-        status = process.wait(120)
-        assert status == 0, self.log(host)
-        patch = json.dumps({"status": {"phase": "Succeeded"}})
-        name = self.pods[host]["metadata"]["name"]
-        self.plane.kubectl(
-            "patch", "pod", name, "-n", self.namespace, "--subresource=status", "-p", patch
-        )
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(120)
+        assert process.returncode == 0, "\n".join(map(self.log, range(len(self.pods))))
+        self.plane.mark_succeeded(self.namespace, self.pods[host])

@@ -39,9 +39,9 @@ def objects_of(done):
 def test_the_pods_train_and_every_job_completes(project, plane):
     if not has_namespaces():
         pytest.skip("this user cannot make network namespaces")
-    backend = backend_in(
-        project, plane, "trains", "privileged", epochs=20, train_data_dir="afs/train"
-    )
+    # Enough that the job still runs when a busy machine lets this process kill its server.
+    runner = {"epochs": 100, "keep_checkpoints": 2, "train_data_dir": "afs/train"}
+    backend = backend_in(project, plane, "trains", "privileged", **runner)
     Path("account.yaml").write_text(f"fs_ugi: {SECRETS['fs_ugi']}\n")
     saved = f"out {HOSTILE}"
     override = "runner.model_save_path=" + json.dumps(saved, ensure_ascii=False)
@@ -70,9 +70,11 @@ def test_the_pods_train_and_every_job_completes(project, plane):
         processes[server] = kubelet.start(server)
         for host, process in enumerate(processes):
             kubelet.finish(host, process)
+        assert "has lost a process" in kubelet.log(chief)
         assert "scored 640 rows" in kubelet.log(chief)
         work = project.folder / "node" / pods[chief]["spec"]["hostname"] / "work"
-    wait_until(lambda: backend.state() == "succeeded", "the Jobs to complete", 60)
+    wait_until(lambda: "running" not in backend.scull("job", "status").stdout, "the Jobs", 60)
+    assert backend.state() == "succeeded"
 
     assert (work / f"{HOSTILE}.bin").read_bytes() == bytes(range(256))
     assert (work / "account.yaml").read_text() == Path("account.yaml").read_text()
@@ -92,6 +94,17 @@ def test_the_pods_train_and_every_job_completes(project, plane):
         plane.get("trains", kind) for kind in ("pods", "secrets", "configmaps", "services")
     )
     assert "there is no job" in backend.scull("job", "status", status=2).stderr
+
+
+def test_a_job_has_succeeded_once_its_workers_have(project, plane):
+    backend = backend_in(project, plane, "late", "privileged")
+    backend.start()
+    for pod in plane.await_pods("late", 4):
+        if "-worker-" in pod["spec"]["hostname"]:
+            assert backend.state() == "running"
+            plane.mark_succeeded("late", pod)
+    wait_until(lambda: backend.state() == "succeeded", "the workers' Job to complete", 60)
+    assert "server: running" in backend.scull("job", "status").stdout
 
 
 def test_each_key_reaches_the_pods_under_the_restricted_standard(project, plane):

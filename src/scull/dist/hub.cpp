@@ -86,9 +86,8 @@ std::optional<wire::Reply> Hub::answer(const wire::Request& request,
       return wire::Reply();
     case wire::Request::kLeave: {
       decide(request.leave());
-      member->is_told = true;
       wire::Reply reply;
-      *reply.mutable_verdict() = verdict_.value_or(request.leave());
+      tell_verdict(*member, reply);
       return reply;
     }
     default:
@@ -102,6 +101,7 @@ wire::Reply Hub::beat(Lock& lock, Member& member, const wire::Request& request,
   member.host = beat.host();
   member.silence.restart();
   member.cut_off.reset();
+  member.is_told = member.is_told || beat.is_farewell();
   if (beat.asks_to_stop() && !std::exchange(must_stop_, true)) changed_.notify_all();
   if (must_stop_ && generation_ == 0) decide(verdict_of(kWorthRetrying, "stopped on request"));
 
@@ -122,12 +122,16 @@ wire::Reply Hub::beat(Lock& lock, Member& member, const wire::Request& request,
   reply.set_is_admitted(true);
   reply.set_must_stop(must_stop_);
   reply.set_generation(generation_);
-  if (verdict_) {
-    *reply.mutable_verdict() = *verdict_;
-    member.is_told = is_sender();
-    changed_.notify_all();
-  }
+  if (is_sender()) tell_verdict(member, reply);
   return reply;
+}
+
+void Hub::tell_verdict(Member& member, wire::Reply& reply) {
+  if (!verdict_) return;
+  *reply.mutable_verdict() = *verdict_;
+  // The reply may be lost, and who misses a success would fail. So that takes a farewell.
+  if (verdict_->status() != 0) member.is_told = true;
+  changed_.notify_all();
 }
 
 wire::Reply Hub::begin(Lock& lock) {

@@ -25,7 +25,8 @@ class Hub {
   /// Answers a request to the hub. Any other it only refuses, if its sender does not have its rank.
   std::optional<wire::Reply> answer(const wire::Request& request, const IsCancelled& is_cancelled);
 
-  /// Returns once all who can be told how the job has ended have been.
+  /// Returns once all who can be told how the job has ended have been, and have confirmed a
+  /// success.
   void await_farewells();
 
  private:
@@ -49,6 +50,7 @@ class Hub {
   wire::Reply beat(Lock& lock, Member& member, const wire::Request& request,
                    const IsCancelled& is_cancelled);
   wire::Reply begin(Lock& lock);
+  void tell_verdict(Member& member, wire::Reply& reply);
   void look_for_losses();
   void decide(const wire::Verdict& verdict);
   void wait_a_moment(Lock& lock);

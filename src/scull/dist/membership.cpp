@@ -108,13 +108,19 @@ wire::Verdict Membership::await_verdict() {
   return verdict_.value_or(wire::Verdict());
 }
 
-void Membership::beat(Caller& caller) {
+wire::Request Membership::heartbeat() const {
   static const std::string kHost = fmt::format("process {} on {}", getpid(), own_host_name());
   wire::Request request;
   wire::Beat& beat = *request.mutable_beat();
   beat.set_cluster(connections_.node().cluster_name());
   beat.set_host(kHost);
   beat.set_asks_to_stop(stop_);
+  return request;
+}
+
+void Membership::beat(Caller& caller) {
+  wire::Request request = heartbeat();
+  wire::Beat& beat = *request.mutable_beat();
   std::unique_lock lock(mutex_);
   beat.set_knows_of_stop(knows_of_stop_);
   beat.set_is_first(!is_admitted_);
@@ -134,6 +140,19 @@ void Membership::beat(Caller& caller) {
   if (reply.has_verdict()) settle(reply.verdict());
 }
 
+void Membership::say_farewell() {
+  wire::Request request = heartbeat();
+  request.mutable_beat()->set_is_farewell(true);
+  const Stopwatch trying;
+  Caller to_hub(connections_, Lane::kBeat, 0, [&] {
+    if (trying.seconds() > 2 * connections_.node().hold()) throw Rewound();
+  });
+  try {
+    to_hub.call_first(request);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the hub has ended already.
+  }
+}
+
 void Membership::keep_beating() {
   Caller caller(connections_, Lane::kBeat, 0, [this] {
     check(0);
@@ -146,8 +165,9 @@ void Membership::keep_beating() {
   } catch (const std::exception&) {
     verdict = settle(current_verdict());
   }
+  if (verdict.status() == 0) return say_farewell();
   std::unique_lock lock(mutex_);
-  if (verdict.status() == 0 || changed_.wait_for(lock, kGrace, [&] { return is_ending_; })) return;
+  if (changed_.wait_for(lock, kGrace, [&] { return is_ending_; })) return;
   log::write("ERROR", verdict.message());
   _exit(verdict.status());
 }

@@ -38,7 +38,9 @@ class Membership {
  private:
   void check(uint64_t generation);
   void keep_beating();
+  wire::Request heartbeat() const;
   void beat(Caller& caller);
+  void say_farewell();
   wire::Verdict settle(const wire::Verdict& verdict);
   void end_thread();
 

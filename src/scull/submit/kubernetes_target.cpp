@@ -90,14 +90,18 @@ class KubernetesTarget final : public Target {
   JobStatus status() override {
     JobStatus status{"absent"};
     std::vector<std::string> states;
+    bool have_workers_succeeded = false;
     for (const ordered_json& job : get(job_kinds())) {
       states.push_back(state_of(job));
+      if (name_of(job).ends_with("-worker")) have_workers_succeeded = states.back() == "succeeded";
       status.details.push_back(
           fmt::format("{} {}: {}", job.value("kind", ""), name_of(job), states.back()));
     }
     for (const char* state : {"succeeded", "running", "failed"}) {
       if (std::ranges::count(states, state) > 0) status.state = state;
     }
+    // A server that is restarted as the job ends waits for the others in vain.
+    if (have_workers_succeeded) status.state = "succeeded";
     if (status.state == "failed") status.exit_status = 1;
     for (const ordered_json& pod : get("pods"))
       status.details.push_back(fmt::format("Pod {}: {}", name_of(pod), phase_of(pod)));

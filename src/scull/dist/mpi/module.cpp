@@ -79,5 +79,6 @@ class Mpi final : public Communicator {
 }  // namespace scull::dist
 
 extern "C" __attribute__((visibility("default"))) scull::dist::Communicator* scull_start_mpi_1() {
-  return new scull::dist::Mpi();
+  static auto* const kMpi = new scull::dist::Mpi();
+  return kMpi;
 }
