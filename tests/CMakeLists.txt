@@ -13,6 +13,8 @@ target_link_libraries(scull_test_support PUBLIC GTest::gmock PRIVATE scull_core)
 add_executable(scull_tests ${test_sources})
 target_link_libraries(scull_tests PRIVATE scull_test_support scull_serve scull_dist scull_onnx
                                           scull_core)
+# engine/train_step_test.cpp counts allocations.
+target_link_options(scull_tests PRIVATE LINKER:--wrap=calloc)
 
 # What scripts/check-arm runs. It is apart because a cross build of all tests takes long.
 if(CMAKE_CROSSCOMPILING)
@@ -29,7 +31,8 @@ add_test(NAME unit COMMAND scull_tests --gtest_brief=1)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   foreach(isa avx2 sse4)
     add_test(NAME kernels_${isa}
-             COMMAND scull_tests --gtest_brief=1 --gtest_filter=*Operators*:*Cpu*:*Store*:*Models*)
+             COMMAND scull_tests --gtest_brief=1
+                     --gtest_filter=*Operators*:*Cpu*:*Store*:*Models*:*PackTokens*)
     set_tests_properties(kernels_${isa} PROPERTIES ENVIRONMENT SCULL_MAX_ISA=${isa})
   endforeach()
 endif()

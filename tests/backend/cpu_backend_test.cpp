@@ -20,12 +20,6 @@
 namespace scull::test {
 namespace {
 
-Arrays run_on_cpu(const Graph& graph, const Extents& extents, const Arrays& inputs, int threads) {
-  ThreadTeam team(threads);
-  const auto plan = make_cpu_backend(team)->compile(graph, {.capacity = extents});
-  return run_plan(*plan, graph, DType::kFloat32, extents, inputs);
-}
-
 /// A tangle of narrow values, wide ones, sums over the batch and weight-only nodes.
 Graph random_graph(Random& random) {
   constexpr int64_t kWidth = 8;

@@ -5,6 +5,7 @@
 #include "scull/checkpoint/saved_model.h"
 #include "scull/checkpoint/snapshot_folder.h"
 #include "scull/engine/train.h"
+#include "support/captured_log.h"
 #include "support/expect.h"
 #include "support/hashed_tables.h"
 #include "support/jobs.h"
@@ -43,8 +44,7 @@ struct SmallRun {
 enum class Fault : uint8_t { kOneFailure, kKill, kPowerCut, kPowerCutAfterEntriesWereWritten };
 
 class Faults : public testing::TestWithParam<Fault> {
-  void SetUp() override { testing::internal::CaptureStderr(); }
-  void TearDown() override { testing::internal::GetCapturedStderr(); }
+  CapturedLog quiet_;
 };
 
 TEST_P(Faults, AtEveryFileOperationLeaveACheckpointThatResumesToTheSameBits) {

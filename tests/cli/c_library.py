@@ -8,7 +8,7 @@ from ctypes import POINTER, byref, c_char_p, c_size_t, c_void_p
 from pathlib import Path
 
 import numpy as np
-from harness import scull, slot_lines
+from harness import predicted, slot_lines
 from labelled_tables import set_up_table
 from slot_projects import random_rows, set_up_form, slot_text
 from text_pairs import SIMNET, Matcher, bag, draw_rows
@@ -200,9 +200,4 @@ def trained(project, kind):
     """Returns the new rows, and what `scull predict` makes of them."""
     rows = kind(project)
     project.run("train", "runner.threads=1")
-    return rows, predicted("out", "new.txt")
-
-
-def predicted(model, data):
-    lines = scull("predict", model, data, "--threads", 1).stdout.splitlines()[1:]
-    return np.loadtxt(lines, np.float32, delimiter=",", ndmin=2)
+    return rows, predicted("new.txt")

@@ -35,6 +35,7 @@ TEXT_MATCHERS = ("dssm", SIMNET)
 def registry():
     """Each model that the program knows, in each of its forms."""
     sections = scull("keys").stdout.split("\n## Models\n")[1].split("\n## ")[0].split("\n### ")[1:]
+    assert any("Its [1.8 form]" in section for section in sections), "the reference is reworded"
     for section in sections:
         model = section.split()[0]
         if model in CLASSIC_MODELS:  # classic_projects.py has those.

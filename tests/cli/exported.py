@@ -43,11 +43,6 @@ def export(*flags, model="out", path="model.onnx"):
     return result
 
 
-def predicted(data, *flags, model="out"):
-    lines = scull("predict", model, data, "--threads", 1, *flags).stdout.split()[1:]
-    return np.array([line.split(",") for line in lines], float)
-
-
 def padded(lists, width=None, fill=PADDING):
     """Without a width, as wide as the longest. A longer list keeps its end."""
     width = width or max(1, *map(len, lists))

@@ -1,6 +1,7 @@
 """Runs the real program on small data of our own making."""
 
 import subprocess
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -31,10 +32,22 @@ def scull(*arguments, status=0, **options):
     return done
 
 
+@contextmanager
 def start_watched(*arguments):
     """It logs each step into a small pipe, so it cannot run far ahead of whoever reads that."""
     command = [SCULL, *map(str, arguments), "-o", "runner.print_interval=1"]
-    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, pipesize=4096)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, pipesize=4096) as process:
+        try:
+            yield process
+        except BaseException:
+            process.kill()
+            raise
+
+
+def kill_after_a_save(*arguments):
+    with start_watched(*arguments) as process:
+        assert any("saved " in line for line in process.stderr)
+        process.kill()
 
 
 def digest(model):
@@ -43,6 +56,12 @@ def digest(model):
 
 def scores_of(*arguments, **options):
     return np.array(scull("predict", *arguments, **options).stdout.split()[1:], float)
+
+
+def predicted(data, *flags, model="out"):
+    """A column for each of the model's scores."""
+    lines = scull("predict", model, data, "--threads", 1, *flags).stdout.splitlines()[1:]
+    return np.loadtxt(lines, np.float32, delimiter=",", ndmin=2)
 
 
 def slot_lines(rows, model="fm", seed=0, ids=6, numbers=3):

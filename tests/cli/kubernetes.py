@@ -5,22 +5,15 @@ import json
 import os
 import re
 import shlex
-import socket
 import subprocess
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from bench.clusters import Network, wait_until
+from bench.clusters import Network, reserve_port, wait_until
 from bench.program import ROOT, SCULL
 
 PROGRAMS = ROOT / "build" / "kubernetes" / "bin"
 INDEX = "batch.kubernetes.io/job-completion-index"
-
-
-def free_port():
-    with socket.socket() as holder:
-        holder.bind(("127.0.0.1", 0))
-        return holder.getsockname()[1]
 
 
 class ControlPlane(ExitStack):
@@ -37,8 +30,8 @@ class ControlPlane(ExitStack):
         }
 
     def start(self):
-        folder, port = self.folder, free_port()
-        store, peers = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+        folder, port = self.folder, reserve_port(self)
+        store, peers = (f"http://127.0.0.1:{reserve_port(self)}" for _ in range(2))
         subprocess.run(
             ["openssl", "genrsa", "-out", folder / "key"], check=True, capture_output=True
         )

@@ -153,6 +153,8 @@ class Reader:
             command = command.replace("localhost:8000", self.address)
         line = ["bash", "-euo", "pipefail", "-c", command]
         options = {"env": self.environment(), "stdin": subprocess.DEVNULL, "timeout": 280}
+        if command.startswith("curl"):  # It hangs at its start if a sanitizer is preloaded.
+            options["env"].pop("LD_PRELOAD", None)
         done = subprocess.run(line, capture_output=True, text=True, **options)
         assert done.returncode == status, f"{command}\n{done.stderr}"
         self.log = done.stderr

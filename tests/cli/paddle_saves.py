@@ -8,8 +8,7 @@ import tarfile
 from pathlib import Path
 
 import numpy as np
-from exported import predicted
-from harness import scull
+from harness import predicted, scull
 
 HERE = Path(__file__).parent
 

@@ -15,7 +15,6 @@ from bench.servers import Server
 
 TOLERANCE = 1e-5
 WAYS = ("json", "binary", "grpc")
-# A sanitizer's own memory would be counted.
 
 
 def serving(*arguments, threads=1):

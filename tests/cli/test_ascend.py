@@ -16,7 +16,7 @@ from harness import SHARED, needs_shared, scores_of, scull
 from labelled_tables import set_up_table
 from onnx.reference import ReferenceEvaluator
 from sklearn.metrics import log_loss, roc_auc_score
-from test_verify import ROWS, labels_of, table_of
+from verify_tables import ROWS, labels_of, table_of
 
 from bench.program import ROOT, SCULL, scull_json
 

@@ -8,14 +8,13 @@ import numpy as np
 import pytest
 import torch
 import xxhash
-from c_library import predicted
 from classic_projects import CASES, TASKS, Classic
-from harness import digest, scull
+from harness import digest, predicted, scull
 from onnxruntime import InferenceSession
 from recall_projects import Stock
 from safetensors.numpy import load_file
 from serving import Client, assert_close, serving
-from test_twins import assert_close as assert_agree
+from twin_checks import assert_close as assert_agree
 
 from bench.classic import rows
 from bench.program import scull_json
@@ -84,7 +83,7 @@ def twin_of(classic, model):
 def test_scores_and_exports(project, case):
     classic = Classic(project, case, count=48, batch=16)
     model = project.json("train", "runner.report=true")["model"]
-    scores = predicted(model, classic.path)
+    scores = predicted(classic.path, model=model)
     twin = twin_of(classic, model)
     classic.batch = 1
     batches = [twin.prepare(batch) for batch in classic.batches(model)]
@@ -94,7 +93,7 @@ def test_scores_and_exports(project, case):
     assert_close(scores, torch.cat(expected).detach().numpy())
 
     scull("export", model, "--onnx", "model.onnx")
-    assert_close(predicted("model.onnx", classic.path), scores)
+    assert_close(predicted(classic.path, model="model.onnx"), scores)
     if classic.model not in TASKS:
         pixels = classic.images[0].reshape(48, -1).astype(np.float32)
         assert_close(InferenceSession("model.onnx").run(["score"], {"image": pixels})[0], scores)
@@ -110,7 +109,7 @@ def test_the_server_gives_the_same_scores(project, case):
         inputs = {"text": classic.texts, "label": classic.labels}
         inputs = {name: [" ".join(text) for text in texts] for name, texts in inputs.items()}
     with serving() as server, Client(server) as client:
-        assert_close(client.scores(inputs), predicted("out", classic.path))
+        assert_close(client.scores(inputs), predicted(classic.path))
 
 
 def decoded(*arguments):
@@ -200,7 +199,7 @@ def test_labels_in_brackets_and_files_without_a_header(project):
 def test_attention_that_was_saved_with_one_mask_opens(project):
     Stock(project, "sasrec")
     project.run("train")
-    expected = predicted("out", project.data)
+    expected = predicted(project.data)
     path = Path("out/0/manifest.json")
     manifest = json.loads(path.read_text())
     del manifest["checksum"]
@@ -210,7 +209,7 @@ def test_attention_that_was_saved_with_one_mask_opens(project):
         node["inputs"].pop()
     body = json.dumps(manifest)[:-1]
     path.write_text(f'{body},\n "checksum": "{xxhash.xxh3_64_hexdigest(body.encode())}"\n}}\n')
-    assert changed and np.array_equal(predicted("out", project.data), expected)
+    assert changed and np.array_equal(predicted(project.data), expected)
 
 
 def test_what_is_refused(project):

@@ -21,6 +21,8 @@ from bench.clusters import (
 )
 from bench.program import SCULL
 
+ENDLESS = "runner.epochs=10000"
+
 
 @pytest.fixture(scope="module")
 def trials(tmp_path_factory):
@@ -101,12 +103,12 @@ def test_the_launcher_recovers_by_itself(trials, tmp_path, mode, victim, how, re
 
 
 def test_the_launcher_gives_up_and_leaves_no_process(trials, tmp_path):
-    with launched(trials, tmp_path, "sync", "runner.max_restarts=0") as command:
+    with launched(trials, tmp_path, "sync", ENDLESS, "runner.max_restarts=0") as command:
         command.await_log("batch_id: 5,")
         os.kill(command.processes()["server 1"], signal.SIGKILL)
         command.end(75)
         assert "server 1 was killed by signal 9" in command.log()
-    with launched(trials, tmp_path, "sync") as command:
+    with launched(trials, tmp_path, "sync", ENDLESS) as command:
         command.await_log("batch_id: 20,")
         command.process.kill()
         command.end(-signal.SIGKILL)

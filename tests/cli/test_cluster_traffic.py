@@ -198,7 +198,7 @@ def test_tls_hides_the_traffic_and_checks_the_server(project):
 
 
 def test_garbage_gets_an_error_and_harms_nothing(project):
-    project.set_up("deepfm", 3200, epochs=3, print_interval=1, max_message_mb=8)
+    project.set_up("deepfm", 3200, epochs=12, print_interval=1, max_message_mb=8)
     project.json("train", *on_cluster("sync"), "runner.model_save_path=calm")
     chance = random.Random(1)
     with Cluster(project.folder, project.arguments("train"), "sync") as cluster:
@@ -239,24 +239,29 @@ def test_a_wrong_token_is_refused_and_never_shown(project):
     project.set_up("fm")
     with Cluster(project.folder, project.arguments("train"), "sync", 1, 1) as cluster:
         cluster.start("server 0")
-        cluster.start(CHIEF, {"SCULL_TOKEN": "another"})
-        cluster.expect(2, [CHIEF])
-        assert "same SCULL_TOKEN" in cluster.log()
+        cluster.start(CHIEF, {"SCULL_TOKEN": "a-stranger-s-token"}, name="stranger")
+        cluster.expect(2, ["stranger"])
+        assert "same SCULL_TOKEN" in cluster.log("stranger")
         cluster.start(CHIEF)
         cluster.result()
         written = b"".join(
             path.read_bytes() for path in project.folder.rglob("*") if path.is_file()
         )
-        assert cluster.token.encode() not in written
+        assert cluster.token.encode() not in written and b"a-stranger-s-token" not in written
 
 
-def test_without_a_token_only_the_loopback_is_served(project):
+def test_without_a_token_the_loopback_is_served(project):
     project.set_up("fm")
     with Cluster(project.folder, project.arguments("train"), "sync", 1, 1) as cluster:
         cluster.start_all({"SCULL_TOKEN": ""})
         assert cluster.result()["rows"] == 330
+        assert "has not confirmed" not in cluster.all_logs()
+
+
+def test_without_a_token_no_other_address_is_served(project):
     if not has_namespaces():
         pytest.skip("this user cannot make network namespaces")
+    project.set_up("fm")
     with (
         Network(2) as hosts,
         Cluster(project.folder, project.arguments("train"), "sync", 1, 1, hosts) as cluster,

@@ -21,11 +21,10 @@ from exported import (
     check,
     export,
     inputs_for,
-    predicted,
     session_of,
     slot_columns,
 )
-from harness import scull, start_watched
+from harness import predicted, scull, start_watched
 from onnx import numpy_helper
 from safetensors.numpy import load_file
 from sklearn.metrics import roc_auc_score

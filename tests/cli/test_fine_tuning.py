@@ -8,7 +8,7 @@ import test_tables as tables
 import torch
 from harness import SIZES, digest, scull
 from safetensors.numpy import load_file, save_file
-from test_twins import OPTIMIZER, assert_close, first_weights, network_step, train_in_double
+from twin_checks import OPTIMIZER, assert_close, first_weights, network_step, train_in_double
 
 from bench.program import scull_json
 from bench.twins.common import read_slots

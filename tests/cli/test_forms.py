@@ -6,7 +6,7 @@ import torch
 from harness import digest, scores_of
 from safetensors.numpy import load_file, save_file
 from slot_projects import FORMS, set_up_form, slot_text
-from test_twins import assert_close
+from twin_checks import assert_close
 
 from bench.program import ROOT, scull_json
 from bench.twins.torch_forms18 import ACTIVATIONS, Form18

@@ -11,8 +11,7 @@ import pytest
 from classic_projects import CASES, Classic
 from cluster_project import assert_same_tensors, manifest, on_cluster, tensors
 from every_model import registry, train
-from exported import predicted
-from harness import digest, scull
+from harness import digest, predicted, scull
 
 from bench.program import SCULL
 

@@ -1,7 +1,6 @@
 """What can be shown of the real module and of scripts/gpu-check without a GPU."""
 
 import os
-import shutil
 import subprocess
 import tarfile
 
@@ -19,7 +18,7 @@ from bench.workloads import starting_point
 pytestmark = pytest.mark.unsanitized
 
 MODULE = SCULL.parent.parent / "lib" / "libscull_cuda.so"
-needs_toolkit = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
+needs_toolkit = pytest.mark.skipif(not MODULE.exists(), reason="the CUDA module is not built")
 
 
 @needs_toolkit

@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import digest, scores_of
+from leftovers import assert_nothing_is_left
+from own_model_projects import CRITEO_DEEPFM, built_in_digest, set_up_features
 from safetensors.numpy import load_file, save_file
-from test_own_models import CRITEO_DEEPFM, built_in_digest, set_up_features
-from test_reader_failures import assert_nothing_is_left, wait_until
 
+from bench.clusters import wait_until
 from bench.program import SCULL, scull_json
 
 METHODS = {
@@ -300,9 +301,10 @@ def test_code_that_dies_or_hangs_ends_the_job_and_leaves_nothing(project, stage,
 def test_no_process_outlives_a_killed_scull(project, stage):
     command = project.set_up(rows=1).arguments("train", hook(stage, CHILD + "time.sleep(600)"))
     with subprocess.Popen([SCULL, *command], stdout=subprocess.DEVNULL) as process:
-        has_started = wait_until(Path("started").exists)
-        process.send_signal(signal.SIGKILL)
-    assert has_started
+        try:
+            wait_until(Path("started").exists, "the hook")
+        finally:
+            process.send_signal(signal.SIGKILL)
     assert_nothing_is_left(project)
 
 

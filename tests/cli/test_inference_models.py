@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from c_library import CModel, predicted
-from harness import SHARED, digest, needs_shared, scores_of, scull
+from c_library import CModel
+from harness import SHARED, digest, needs_shared, predicted, scores_of, scull
 from safetensors.numpy import load_file
-from test_two_tower import SMALL, SOFTMAX, make_rows, set_up, write_log
+from two_tower_projects import SMALL, SOFTMAX, make_rows, set_up, write_log
 
 from bench.program import scull_json
 
@@ -86,7 +86,7 @@ def test_a_tower_is_cut_out_with_its_own_features_and_weights(project, design):
         assert set(cut) < set(whole)
         assert not any(name.startswith("item." if side == "user" else "user.") for name in cut)
         own = [{name: row[name] for name in [*features, "label"]} for row in rows]
-        vectors.append(predicted(tower, write_log("own.txt", own)))
+        vectors.append(predicted(write_log("own.txt", own), model=tower))
         assert CModel(tower).columns == features
         np.testing.assert_allclose(CModel(tower).score(own), vectors[-1], rtol=0, atol=1e-6)
         assert "cannot be measured" in scull("eval", tower, "data.txt", status=2).stderr

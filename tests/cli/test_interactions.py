@@ -5,7 +5,7 @@ import pytest
 import torch
 from harness import scores_of
 from safetensors.numpy import load_file, save_file
-from test_twins import OPTIMIZER, assert_close, first_weights
+from twin_checks import OPTIMIZER, assert_close, first_weights
 
 from bench.twins.common import read_slots
 from bench.twins.interactions import TABLE_RATE, OnCriteo

@@ -10,12 +10,11 @@ import pandas as pd
 import pytest
 import torch
 from c_library import CModel, library
-from exported import predicted
-from harness import digest, scull, start_watched
+from harness import digest, kill_after_a_save, predicted, scull
 from safetensors.numpy import load_file, save_file
 from sklearn.metrics import log_loss, mean_squared_error, roc_auc_score
 from task_projects import IDS, NUMBERS, TASK_KEYS, Visits, census_rows, set_up_stock
-from test_twins import assert_close
+from twin_checks import assert_close
 
 from bench.program import ROOT, scull_json
 from bench.twins.multitask import Tasks
@@ -238,10 +237,7 @@ def test_one_task_may_tell_the_best_epoch(project, metric, best):
 def test_a_run_resumes_within_an_epoch_to_the_same_metrics(project):
     Visits("data.txt", 200).set_up(project, "mmoe", checkpoint_every_steps=3, train_batch_size=2)
     expected = project.json("train", "runner.model_save_path=calm")
-    with start_watched(*project.arguments("train")) as process:
-        while "saved" not in process.stderr.readline():
-            pass
-        process.kill()
+    kill_after_a_save(*project.arguments("train"))
     resumed = project.json("train")
     assert 0 < resumed["rows"] < 200
     assert resumed["metrics"] == expected["metrics"]

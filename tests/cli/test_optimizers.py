@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from test_twins import OPTIMIZER, assert_close, first_weights, train_in_double
+from twin_checks import OPTIMIZER, assert_close, first_weights, train_in_double
 
 from bench.twins.common import read_slots
 from bench.twins.equations import is_table

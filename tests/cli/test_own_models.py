@@ -13,21 +13,12 @@ import pytest
 import torch
 import torch.nn.functional as F
 from harness import digest, scores_of, scull
+from own_model_projects import CRITEO_DEEPFM, DEEPFM, built_in_digest, set_up_features
 from safetensors.numpy import load_file
-from test_models import Table
 
 from bench.own_models import EXAMPLES, build_cpp_example, output_of
 from bench.program import ROOT, generate, scull_json
 
-DEEPFM = EXAMPLES / "python_model" / "deepfm.py"
-# With the padding id and the first weights that the built-in one has on Criteo's slots.
-CRITEO_DEEPFM = """
-fields = inputs.fields(padding_id=0)
-pairs = nn.factorization_machine(fields)
-style = {"dropout": params.get("dropout", 0), "batch_norm": params.get("batch_norm", False)}
-deep = nn.mlp(fields, params["fc_sizes"], 1, init=nn.lecun_normal(), **style)
-return inputs.linear(padding_id=0) + pairs + deep
-"""
 BY_NAME = """
 ids = [inputs.ids(slot, 1) for slot in "123456"]
 vectors = [nn.embedding(one, name="table").flatten() for one in ids]
@@ -45,31 +36,6 @@ def set_up(project, body, **keys):
     project.set_up("model.py", **keys)
     Path("model.py").write_text(source_of(body))
     return project
-
-
-def set_up_features(project, task="binary", **runner):
-    Table(task)
-    features = [
-        {"name": "user", "type": "id", "vocabulary": "ids.txt"},
-        {"name": "item", "type": "id", "dim": 7},
-        {"name": "history", "type": "sequence", "separator": "|", "table": "item"},
-        {"name": "price", "type": "number"},
-        {"name": "image", "type": "vector", "separator": " "},
-    ]
-    config = {
-        "model": "model.py",
-        "data": {"label": "y", "weight": "w", "task": task, "features": features},
-        "runner": {"train_data_dir": "train.csv", "train_batch_size": 8, "epochs": 3} | runner,
-        "hyper_parameters": {"sparse_feature_dim": 4, "fc_sizes": [9, 5]},
-    }
-    config["runner"]["model_save_path"] = "out"
-    project.config.write_text(json.dumps(config))
-    shutil.copy(DEEPFM, "model.py")
-    return project
-
-
-def built_in_digest(project, *keys):
-    return digest(project.json("train", "model=deepfm", "runner.model_save_path=b", *keys)["model"])
 
 
 def forget_epochs_after_the_first():

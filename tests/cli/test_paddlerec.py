@@ -5,8 +5,8 @@ import shutil
 
 import numpy as np
 import pytest
-from exported import export, predicted
-from harness import MODELS, SHARED, digest, needs_shared, scores_of, scull
+from exported import export
+from harness import MODELS, SHARED, digest, needs_shared, predicted, scores_of, scull
 
 from bench import accuracy
 from bench.cases import CASES

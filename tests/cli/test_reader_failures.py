@@ -1,16 +1,16 @@
 """However a reader fails, the run ends with the reason, and nothing is left behind."""
 
-import contextlib
 import os
 import re
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 from harness import slot_lines
+from leftovers import assert_nothing_is_left, processes_in
 from own_readers import CLASS_18, MODES, PIPE, set_up, source_of, use
 
+from bench.clusters import wait_until
 from bench.program import SCULL
 
 SIZES = (40, 150, 40)
@@ -32,27 +32,6 @@ FAULTS = {
 }
 
 
-def processes_in(folder):
-    found = []
-    for process in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            if (process / "cwd").samefile(folder) and int(process.name) != os.getpid():
-                found.append((process / "cmdline").read_bytes())
-    return found
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 20
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.01)
-    return condition()
-
-
-def assert_nothing_is_left(project):
-    """Shared memory without a name goes with the processes that have it."""
-    assert wait_until(lambda: not processes_in(project.folder)), processes_in(project.folder)
-
-
 def in_mode(mode):
     return [f"runner.loader={mode}", "runner.num_workers=2"]
 
@@ -68,7 +47,7 @@ def test_a_failing_reader_ends_the_run(project, protocol, fault, mode):
             {action}
     """
     # Long enough for Python to start on a busy machine.
-    deadline = ["runner.reader_timeout=2"] if fault == "hangs" else []
+    deadline = ["runner.reader_timeout=4"] if fault == "hangs" else []
     log = project.run("train", use(project, protocol, change), *in_mode(mode), *deadline, status=2)
     assert re.search(report, log.stderr, re.DOTALL)
     assert re.search(r"ERROR - \S*part-1: the (reader|command)", log.stderr)
@@ -148,7 +127,7 @@ def test_killing_scull_leaves_nothing(project, protocol, mode):
     arguments = project.arguments("train", use(project, protocol, change), *in_mode(mode))
     with subprocess.Popen([SCULL, *arguments], stderr=subprocess.DEVNULL) as run:
         try:
-            assert wait_until(Path("started").exists)
+            wait_until(Path("started").exists, "the reader")
             assert len(processes_in(project.folder)) >= 4
             held = [os.path.realpath(file) for file in Path(f"/proc/{run.pid}/fd").iterdir()]
         finally:

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from exported import export, inputs_for, session_of
-from harness import SHARED, digest, needs_shared, scores_of, scull, start_watched
+from harness import SHARED, digest, kill_after_a_save, needs_shared, scores_of, scull
 from recall_projects import ITEMS, RECALL_KEYS, Stock, Visits
 from safetensors.numpy import load_file, save_file
 from sklearn.metrics import ndcg_score, top_k_accuracy_score
+from twin_checks import assert_close
 
 from bench.program import ROOT, scull_json
 from bench.recall_rows import batches_of
@@ -53,12 +53,6 @@ def save_with(project, weights):
     project.json("train", START, f"{RATE}=0")
 
 
-def assert_close(ours, theirs, tolerance):
-    for name, expected in theirs.items():
-        expected = torch.as_tensor(expected).detach().numpy()
-        assert np.linalg.norm(ours[name] - expected) <= tolerance * np.linalg.norm(expected), name
-
-
 @pytest.mark.parametrize(("model", "keys"), VARIANTS, ids=str)
 def test_steps_and_scores_agree_with_pytorch(project, model, keys):
     stock = Stock(project, model, keys, rows=5 * 32 + 10)
@@ -71,12 +65,12 @@ def test_steps_and_scores_agree_with_pytorch(project, model, keys):
     metrics = project.json("train", START, DOUBLE)["metrics"]
     trained = weights_of("out/0")
     assert trained.keys() == twin.weights.keys()
-    assert_close(trained, twin.weights, 1e-9)
+    assert_close(trained, twin.weights, 1e-9, is_partial=True)
     assert metrics.get("loss", metrics.get("logloss")) == pytest.approx(loss, 1e-9)
     assert {name for name in first if (first[name] == trained[name]).all()} <= {"routing.logits"}
 
     project.json("train", START, "runner.model_save_path=single", "runner.threads=2")
-    assert_close(weights_of("single/0"), twin.weights, 1e-5)
+    assert_close(weights_of("single/0"), twin.weights, 1e-5, is_partial=True)
     everything = twin.prepare(stock.rows)
     expected = {"": twin.equations.scores(twin.looked_up(everything), everything)}
     for size in (1, 512):
@@ -358,11 +352,7 @@ def test_a_run_resumes_between_two_rows_that_were_drawn(project, model, write):
     write(project)
     rows = project.json("train")["rows"]
     folder = "runner.model_save_path=resumed"
-    process = start_watched(*project.arguments("train", folder, "runner.checkpoint_every_steps=31"))
-    while "saved" not in process.stderr.readline():
-        pass
-    process.kill()
-    process.communicate()
+    kill_after_a_save(*project.arguments("train", folder, "runner.checkpoint_every_steps=31"))
     assert 0 < project.json("train", folder)["rows"] < rows
     assert digest("resumed") == digest("out")
 

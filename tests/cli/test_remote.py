@@ -25,6 +25,7 @@ from remote_servers import (
     s3_server,
 )
 
+from bench.clusters import wait_until
 from bench.program import SCULL, scull_json
 
 ACCOUNT = ["runner.fs_name=hdfs://localhost", f"runner.fs_ugi='{USER},{PASSWORD}'"]
@@ -37,10 +38,7 @@ def scratch(project, monkeypatch):
     folder.mkdir()
     monkeypatch.setenv("TMPDIR", str(folder))
     yield
-    deadline = time.monotonic() + 10
-    while list(folder.iterdir()) and time.monotonic() < deadline:
-        time.sleep(0.05)
-    assert not list(folder.iterdir())
+    wait_until(lambda: not list(folder.iterdir()), "the scratch files to go", 10)
 
 
 @pytest.fixture(scope="module")

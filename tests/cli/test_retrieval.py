@@ -10,8 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from c_library import predicted
-from harness import SHARED, digest, needs_shared, scull
+from harness import SHARED, digest, needs_shared, predicted, scull
 from recall_projects import ITEMS, Stock, Visits
 from serving import WAYS, Client, cells, fetch, serving
 from tritonclient.utils import InferenceServerException
@@ -62,7 +61,7 @@ class Shop:
     def best(self, count, excludes=False):
         """For each user, ids and cosines."""
         pairs = write_csv("pairs.csv", [u | item for u in self.users for item in self.items])
-        cosines = 2 * predicted("out", pairs).reshape(len(self.users), -1) - 1
+        cosines = 2 * predicted(pairs).reshape(len(self.users), -1) - 1
         ids = [item["item"] for item in self.items]
         seen = [user["seen"].split("|") if excludes else [] for user in self.users]
         return [top(ids, row, count, left) for row, left in zip(cosines, seen, strict=True)]
@@ -172,7 +171,7 @@ def test_recall_models_on_features(project, model):
     assert "1 rows repeat" in warnings and "1 items are left out" in warnings
     with open("test.csv") as file:
         users = list(csv.DictReader(file))[1:9]
-    scores = predicted("out", write_csv("pairs.csv", [u | {"item": i} for u in users for i in ids]))
+    scores = predicted(write_csv("pairs.csv", [u | {"item": i} for u in users for i in ids]))
     expected = [
         top(ids, row, 5, user["history"].split("|"))
         for row, user in zip(scores.reshape(len(users), -1), users, strict=True)
@@ -191,7 +190,7 @@ def test_a_model_without_features_indexes_its_numbers(project):
     assert scull_json("index", "out", "--out", "index")["items"] == ITEMS
     Path("pairs.txt").write_text("".join(f"3 9 4 {item}\n" for item in range(ITEMS)))
     ids = [str(item) for item in range(ITEMS)]
-    expected = top(ids, predicted("out", "pairs.txt").ravel(), 10, ["3", "9", "4"])
+    expected = top(ids, predicted("pairs.txt").ravel(), 10, ["3", "9", "4"])
     assert_same_lists(retrieved("pairs.txt", "--exclude", "history"), [expected] * ITEMS)
 
 
@@ -250,7 +249,9 @@ def test_the_movielens_example(project, is_real):
         user = next(csv.DictReader(file))
     assert len(films) == 50 and not set(films) & set(user["seen"].split("|"))
     assert films[:5] == [line.split(",")[2] for line in lines[:5]]
-    scores = predicted("ranker", write_csv("pairs.csv", [user | {"item": film} for film in films]))
+    scores = predicted(
+        write_csv("pairs.csv", [user | {"item": film} for film in films]), model="ranker"
+    )
     printed = [line.split(",")[0].split() for line in done.stdout.splitlines()[-5:]]
     best = top(films, scores.ravel(), 5, [])
     assert_same_lists([[(film, float(score)) for score, film in printed]], [best])

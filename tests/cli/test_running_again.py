@@ -8,7 +8,7 @@ import subprocess
 import time
 
 import pytest
-from harness import digest, scull, slot_lines
+from harness import digest, scull, slot_lines, start_watched
 
 from bench.program import SCULL
 
@@ -30,7 +30,7 @@ def test_killed_again_and_again_it_ends_with_the_same_weights(project):
     chance = random.Random(1)
     kills = 0
     while kills < 25:
-        with start(project) as process:
+        with start_watched(*project.arguments("train")) as process:
             if kills % 3 and not wait_for_line(process, "saved "):
                 break
             time.sleep(chance.uniform(0, 0.01))

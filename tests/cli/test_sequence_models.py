@@ -6,8 +6,8 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from exported import ROWS, assert_agrees, export, predicted
-from harness import SHARED, digest, needs_shared, scull
+from exported import ROWS, assert_agrees, export
+from harness import SHARED, digest, needs_shared, predicted, scull
 from safetensors.numpy import load_file, save_file
 from sequence_projects import (
     CASES,
@@ -18,6 +18,7 @@ from sequence_projects import (
     train_for_export,
     write_rows,
 )
+from twin_checks import assert_close
 
 from bench.program import ROOT, scull_json
 from bench.twins.sequences import LISTS, TARGETS, Design, Network
@@ -101,12 +102,6 @@ def twin_of(model, form, weights, rows, packs=False):
     return scores.detach().numpy(), loss.mean().item(), {n: w[n].grad.numpy() for n in w}
 
 
-def assert_close(ours, theirs, tolerance):
-    for name, expected in theirs.items():
-        assert np.linalg.norm(expected) > 0, name
-        assert np.linalg.norm(ours[name] - expected) <= tolerance * np.linalg.norm(expected), name
-
-
 @pytest.mark.parametrize(
     ("model", "form", "keys"),
     [
@@ -121,11 +116,14 @@ def test_a_step_agrees_with_pytorch(project, model, form, keys):
     set_up(project, model, form, rows, keys, train_batch_size=40, threads=2)
     weights = shaken_weights(project)
     scores, loss, gradients = twin_of(model, form, weights, rows)
-    assert_close(twin_of(model, form, weights, rows, packs=True)[2], gradients, 1e-9)
+    assert all(np.linalg.norm(gradient) > 0 for gradient in gradients.values())
+    assert_close(
+        twin_of(model, form, weights, rows, packs=True)[2], gradients, 1e-9, is_partial=True
+    )
     for precision, tolerance in (("float64", 1e-9), ("float32", 1e-5)):
         our_loss, ours = step_from(project, weights, precision, precision)
         assert our_loss == pytest.approx(loss, tolerance)
-        assert_close(ours, gradients, tolerance)
+        assert_close(ours, gradients, tolerance, is_partial=True)
     np.testing.assert_allclose(predicted(project.data, model="float32"), scores, rtol=0, atol=1e-5)
 
 

@@ -12,10 +12,10 @@ from pathlib import Path
 import grpc
 import numpy as np
 import pytest
-from c_library import KINDS, criteo_slots, declared_lists, every_feature, predicted, trained
+from c_library import KINDS, criteo_slots, declared_lists, every_feature, trained
 from every_model import registry, train
 from exported import padded
-from harness import scull
+from harness import predicted, scull
 from recall_projects import Stock
 from serving import (
     WAYS,
@@ -98,7 +98,7 @@ def test_every_model_takes_one_user_with_many_candidates(project, model):
     Path("candidates.csv").write_text("".join(",".join(line) + "\n" for line in lines))
     with serving() as server, Client(server) as client:
         scores = client.scores(cells(rows) | cells([user]))
-    assert_close(scores, predicted("out", "candidates.csv"))
+    assert_close(scores, predicted("candidates.csv"))
 
 
 @pytest.mark.parametrize("model", ["din", "dien", "bst", "mind", "sasrec", "dssm"])
@@ -107,7 +107,7 @@ def test_shared_slots_change_no_score(project, model):
     with serving() as server, Client(server) as client:
         names = [entry["name"] for entry in client.triton.get_model_metadata("out")["inputs"]]
         inputs = {name: padded(columns[name])[:40] for name in names}
-        assert_close(client.scores(inputs), predicted("out", data)[:40])
+        assert_close(client.scores(inputs), predicted(data)[:40])
         user = {n: inputs[n][1:2] for n in names if n in ("history", "cate", "position", "query")}
         repeated = {name: array.repeat(40, 0) for name, array in user.items()}
         assert_close(client.scores(inputs | user), client.scores(inputs | repeated))
@@ -119,7 +119,7 @@ def test_a_recall_model_keeps_the_end_of_a_long_history(project):
     history = [1 + number % 9 for number in range(300)]
     Path("long.txt").write_text(" ".join(map(str, [*history, 4])) + "\n")
     with serving() as server, Client(server) as client, Client(server, "json") as plain:
-        expected = predicted("out", "long.txt")
+        expected = predicted("long.txt")
         assert_close(client.scores({"history": [history], "item": [4]}), expected)
         assert_close(plain.scores({"history": [[*history, -1.0]], "item": [4.0]}), expected)
 

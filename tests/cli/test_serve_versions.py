@@ -10,8 +10,8 @@ from pathlib import Path
 import day_projects
 import pytest
 import xxhash
-from c_library import criteo_slots, predicted, trained
-from harness import digest, scull, start_watched
+from c_library import criteo_slots, trained
+from harness import digest, predicted, scull, start_watched
 from serving import Client, assert_close, cells, fetch, metric, serving
 from tritonclient.utils import InferenceServerException
 
@@ -31,7 +31,7 @@ def two_epochs(project):
     """The rows, and the scores of each epoch."""
     rows = criteo_slots(project)
     project.run("train", "runner.epochs=2", "runner.threads=1")
-    return rows, [predicted(f"out/{epoch}", "new.txt") for epoch in range(2)]
+    return rows, [predicted("new.txt", model=f"out/{epoch}") for epoch in range(2)]
 
 
 def publish(model, name):
@@ -56,11 +56,11 @@ def test_a_run_publishes_its_best_model_when_it_finishes(project):
         assert result["model"] != result["last_model"]
         await_version(server, Path(result["model"]).name)
         assert client.triton.is_server_ready()
-        assert_close(client.scores(cells(rows)), predicted(result["model"], "new.txt"))
+        assert_close(client.scores(cells(rows)), predicted("new.txt", model=result["model"]))
 
         scull(*project.arguments("train", "runner.seed=5"), "--fresh")
         wait_until(lambda: metric(server, "scull_model_info", digest=digest("out")), "the new run")
-        assert_close(client.scores(cells(rows)), predicted("out", "new.txt"))
+        assert_close(client.scores(cells(rows)), predicted("new.txt"))
         assert metric(server, "scull_versions_loaded_total") == 2
 
 
@@ -77,7 +77,7 @@ def test_online_training_publishes_only_what_its_gate_passes(project):
         assert day_projects.saved_names()[-1] == f"{day_projects.DAYS[2]}/0"
         assert day_projects.manifest(last)["parent"]
         await_version(server, last.replace("/", "-"))
-        assert_close(client.scores(cells(rows)), predicted(f"out/{last}", data))
+        assert_close(client.scores(cells(rows)), predicted(data, model=f"out/{last}"))
 
     # A delta that comes before its parent waits for it.
     day = Path("copy", day_projects.DAYS[1])
@@ -149,9 +149,10 @@ def test_twenty_swaps_under_load_fail_no_request(project):
     rows, expected = two_epochs(project)
     publish("out/0", 0)
     is_over = threading.Event()
+    versions_seen = {"binary": set(), "grpc": set()}
 
     def ask(way):
-        seen = set()
+        seen = versions_seen[way]
         with Client(server, way) as client:
             while not is_over.is_set():
                 result = client.infer(cells(rows[:20]), "models")
@@ -159,17 +160,26 @@ def test_twenty_swaps_under_load_fail_no_request(project):
                 version = int(answer.model_version if way == "grpc" else answer["model_version"])
                 assert_close(result.as_numpy("score"), expected[version % 2][:20])
                 seen.add(version)
-        return seen
+
+    def await_answers(version):
+        def have_come():
+            is_seen = all(version in seen for seen in versions_seen.values())
+            return is_seen or any(future.done() for future in asking)
+
+        wait_until(have_come, f"answers of version {version}")
 
     with serving("models", "--keep-versions", 2, threads=2) as server, ThreadPoolExecutor() as pool:
-        asking = [pool.submit(ask, way) for way in ("binary", "grpc")]
+        asking = [pool.submit(ask, way) for way in versions_seen]
         try:
+            await_answers(0)
             for version in range(1, 21):
                 publish(f"out/{version % 2}", version)
                 await_version(server, str(version), "models")
+            await_answers(20)
         finally:
             is_over.set()
-        assert all(len(future.result()) > 1 for future in asking)
+        for future in asking:
+            future.result()
         assert versions(server, "models") == ["20", "19"]
         with Client(server) as client:
             assert_close(client.scores(cells(rows), "models", model_version="19"), expected[1])

@@ -101,7 +101,7 @@ def test_a_job_is_stopped_resumed_and_restarted_with_its_text_intact(project, ma
     saved = f"out {HOSTILE}"
     keys = [
         "-o",
-        "runner.epochs=60",
+        "runner.epochs=200",
         "runner.keep_checkpoints=1",
         "runner.model_save_path=" + json.dumps(saved, ensure_ascii=False),
     ]
@@ -131,7 +131,7 @@ def test_a_job_is_stopped_resumed_and_restarted_with_its_text_intact(project, ma
     # mpirun gives its processes a terminal, so nohup writes a file.
     assert {path.name for path in backend.output().iterdir()} == {saved, "nohup.out"}
     rows = "runner.train_data_dir=" + json.dumps(str(backend.store / "train"), ensure_ascii=False)
-    project.json("train", rows, "runner.epochs=60", *on_cluster("sync"))
+    project.json("train", rows, "runner.epochs=200", *on_cluster("sync"))
     assert digest(backend.output() / saved) == digest("out")
     assert_nothing_leaked(project.folder)
 

@@ -160,7 +160,7 @@ def test_pslib_takes_any_id_in_any_models_slots(project):
     project.set_up("deepfm", fleet_mode="pslib")
     lines = [line.replace(" 1:", " 1:1844674407370955") for line in slot_lines(200)]
     project.data.write_text("".join(lines))
-    assert project.json("run", *on_cluster("async"))["metrics"]["auc"] > 0
+    assert project.json("run", *on_cluster("async"))["rows"] == 200
     assert tensors("out/0")["ids.vectors/keys"].max() > 10**16
     project.run("train", "runner.fleet_mode=ps", status=2)
     scull_json("export", "out", "--onnx", "model.onnx", "--verify", "data.txt")

@@ -2,17 +2,16 @@
 
 import json
 import resource
-import subprocess
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from harness import digest, scores_of, scull
+from harness import digest, kill_after_a_save, scores_of, scull
 from safetensors.numpy import load_file, save_file
 
-from bench.program import SCULL, scull_json
+from bench.program import scull_json
 
 OPTIMIZER = "hyper_parameters.optimizer"
 STILL = f"{OPTIMIZER}.learning_rate=0"
@@ -116,17 +115,15 @@ def test_first_rows_depend_on_the_seed_and_not_on_the_order_of_arrival():
 
 @pytest.mark.parametrize("lazy", [True, False])
 def test_a_killed_run_with_evictions_resumes_to_the_same_files(lazy):
-    write_rows(4000)
+    write_rows(20000)
     configure(min_count=2, max_idle_steps=30, memory_budget="12KB")
     keys = ["runner.epochs=2", "runner.shuffle=true", f"{OPTIMIZER}.lazy_mode={lazy}", "--seed", 5]
     train("calm", *keys)
     assert 30 < len(rows_of("calm/1")) < 12288 / 150
     command = arguments("out", "runner.checkpoint_every_steps=13", *keys)
     for _ in range(6):
-        with subprocess.Popen([SCULL, *map(str, command)], stderr=subprocess.PIPE) as process:
-            assert any(b"saved " in line for line in process.stderr)
-            process.kill()
-    assert 0 < scull_json(*command)["rows"] < 8000
+        kill_after_a_save(*command)
+    assert 0 < scull_json(*command)["rows"] < 40000
     for part in ("weights", "optimizer"):
         resumed, calm = (Path(run, "1", f"{part}.safetensors") for run in ("out", "calm"))
         assert resumed.read_bytes() == calm.read_bytes()

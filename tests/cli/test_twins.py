@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 import torch
 from harness import MODELS, SIZES, scores_of
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file
+from twin_checks import OPTIMIZER, assert_close, first_weights, network_step, train_in_double
 
 from bench.twins.common import read_slots
 from bench.twins.equations import is_table, l2_of
 from bench.twins.torch_networks import Network
 from bench.twins.torch_twin import RowTrainer, SparseAdamTrainer, Twin
 
-OPTIMIZER = "hyper_parameters.optimizer"
 VARIANTS = [(model, {}) for model in MODELS] + [
     ("xdeepfm", {"layer_sizes_cin": [7]}),
     ("xdeepfm", {"layer_sizes_cin": [8, 7, 5]}),
@@ -41,34 +41,6 @@ NETWORKS = [
     ("finalmlp", STREAMS),
     ("finalmlp", {**STREAMS, "batch_norm": True, "first_gate_features": [1, 4]}),
 ]
-
-
-def first_weights(project, dtype, *overrides):
-    """Scull's own first weights, shaken so that no bias is 0 and no number's weight is 1."""
-    still = (f"{OPTIMIZER}.learning_rate=0", "runner.model_save_path=first")
-    project.json("train", *still, *overrides)
-    random = np.random.default_rng(1)
-    weights = {}
-    for name, w in sorted(load_file("first/0/weights.safetensors").items()):
-        if name.startswith("numbers.") or name.endswith(("bias", "shift")) or is_table(name):
-            w = random.normal(0, 0.1, w.shape)
-        weights[name] = w.astype(dtype)
-    save_file(weights, "first.safetensors")
-    return weights
-
-
-def assert_close(ours, theirs, tolerance):
-    assert ours.keys() == theirs.keys()
-    for name, expected in theirs.items():
-        expected = torch.as_tensor(expected).detach().to_dense().numpy()
-        error = np.linalg.norm(ours[name] - expected)
-        assert error <= tolerance * np.linalg.norm(expected), name
-
-
-def train_in_double(project, *overrides):
-    start = ("runner.precision=float64", "runner.model_init_path=first.safetensors")
-    result = project.json("train", *start, *overrides)
-    return load_file("out/0/weights.safetensors"), result["metrics"]["logloss"]
 
 
 @pytest.mark.parametrize(("model", "sizes"), VARIANTS, ids=str)
@@ -138,15 +110,6 @@ def test_optimisers_penalties_and_clipping(project, model, rule, keys):
     settings = {"class": rule, "learning_rate": 0.01, **keys}
     weights, _ = train_in_double(project, *(f"{OPTIMIZER}.{k}={v}" for k, v in settings.items()))
     assert_close(weights, twin.weights, 1e-9)
-
-
-def network_step(twin, rows):
-    """Returns the scores. A twin in training also gets its gradients and new statistics."""
-    numbers, labels = (torch.tensor(x, dtype=torch.float64) for x in (rows.numbers, rows.labels))
-    logit = twin.logit(torch.tensor(rows.ids), numbers)
-    if twin.training:
-        torch.nn.functional.binary_cross_entropy_with_logits(logit, labels).backward()
-    return logit.sigmoid().ravel()
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("float64", 1e-9), ("float32", 1e-5)])

@@ -1,29 +1,22 @@
 """two_tower: PyTorch as its judge, the example, resuming, and what it refuses."""
 
-import json
 import random
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import digest, needs_shared, scores_of, scull, start_watched
+from harness import digest, kill_after_a_save, needs_shared, scores_of, scull
 from safetensors.numpy import load_file, save_file
 from sklearn.metrics import log_loss, mean_squared_error, roc_auc_score
+from twin_checks import assert_close
+from two_tower_projects import BATCH, SMALL, SOFTMAX, make_rows, set_up, write_log
 
 from bench import movielens
 from bench.program import ROOT, generate, scull_json
-from bench.twins.two_tower import PRODUCTION, Design, Input, Trainer, TwoTower, read_log
+from bench.twins.two_tower import PRODUCTION, Input, Trainer, TwoTower, read_log
 
 EXAMPLE = ROOT / "examples" / "two_tower" / "config.yaml"
 OPTIMIZER = "hyper_parameters.optimizer"
-BATCH = 16
-SMALL = Design(
-    user=(Input("history", "item", "mean"), Input("sex", "sex"), Input("age")),
-    item=(Input("item", "item"), Input("tags", "tags", "sum")),
-    learning_rate=0.01,
-)
-SOFTMAX = replace(SMALL, loss="in_batch_softmax", temperature=0.2)
 
 
 def pooled(pooling, windows=(3, 4)):
@@ -46,60 +39,6 @@ DESIGNS = {
 }
 
 
-def make_rows(count):
-    """Items repeat, with one of two sets of tags. Many lists are empty or short."""
-    chance = random.Random(1)
-    rows = []
-    for _ in range(count):
-        item = int(12 * chance.random() ** 2)
-        history = [(item + chance.randrange(3)) % 12 for _ in range(chance.randrange(7))]
-        tags = [
-            f"{(item + i) % 5}:{[1, -0.5, 2][i]}" for i in range(item % 3 + chance.randrange(2))
-        ]
-        row = {"label": int(chance.random() < 0.7), "weight": chance.choice([0, 0.5, 1, 3])}
-        row |= {"history": "|".join(map(str, history)), "sex": chance.choice([1, 2, ""])}
-        row |= {"age": chance.randrange(8) / 4, "item": item, "tags": "|".join(tags)}
-        rows.append({name: str(value) for name, value in row.items()})
-    return rows
-
-
-def write_log(path, rows):
-    lines = [rows[0].keys(), *(row.values() for row in rows)]
-    Path(path).write_text("".join("\t".join(line) + "\n" for line in lines))
-    return path
-
-
-def feature_of(given):
-    feature = {"name": given.name, "type": "id" if given.table else "number"}
-    if given.table:
-        feature |= {"table": given.table, "dim": 5}
-    if given.pooling:
-        feature |= {"type": "sequence", "pooling": given.pooling, "weighted": given.name == "tags"}
-    if given.pooling == "convolution":
-        feature["windows"] = given.windows
-    return feature
-
-
-def set_up(project, design, rows, **runner):
-    write_log(project.data, rows)
-    data = {name: name for name in ("label", "weight") if name in rows[0]}
-    data["features"] = [feature_of(given) for given in design.user + design.item]
-    keys = {"fc_sizes": [11, 7], "item_fc_sizes": [7], "loss": design.loss}
-    keys["table_init_deviation"] = 0.5
-    for side, activation in zip(("user", "item"), design.activations, strict=True):
-        keys[f"{side}_features"] = [given.name for given in getattr(design, side)]
-        keys[f"{side}_activation"] = activation
-    if design.loss == "in_batch_softmax":
-        for key in ("temperature", "popularity_correction", "mask_duplicates"):
-            keys[key] = getattr(design, key)
-        keys |= {"item_identity": design.item_identity} if design.item_identity else {}
-    keys["optimizer"] = {"learning_rate": design.learning_rate, "l2": 0.001, "table_l2": 0.001}
-    paths = {"train_data_dir": "data.txt", "test_data_dir": "data.txt", "model_save_path": "out"}
-    runner = paths | {"train_batch_size": BATCH, "shuffle": False} | runner
-    config = {"model": "two_tower", "data": data, "runner": runner, "hyper_parameters": keys}
-    project.config.write_text(json.dumps(config))
-
-
 def first_weights(train):
     """Scull's own, with a row for every id, and shaken so that no bias is 0."""
     train(f"{OPTIMIZER}.learning_rate=0", "runner.model_save_path=first")
@@ -109,12 +48,6 @@ def first_weights(train):
         weights[name] = chance.normal(0, 0.1, weights[name].shape).astype(weights[name].dtype)
     save_file(weights, "first.safetensors")
     return {n: w if n.endswith("/keys") else w.astype(np.float64) for n, w in weights.items()}
-
-
-def assert_close(ours, theirs, tolerance):
-    for name, expected in theirs.items():
-        expected = expected.detach().numpy()
-        assert np.linalg.norm(ours[name] - expected) <= tolerance * np.linalg.norm(expected), name
 
 
 def train_twin(design, weights, rows, batch_size, unfolds=False):
@@ -134,7 +67,7 @@ def test_twenty_steps_in_double(project, name):
     weights = first_weights(lambda *keys: project.json("train", *keys))
     trainer, loss = train_twin(DESIGNS[name], weights, rows, BATCH)
     result = project.json("train", "runner.model_init_path=first.safetensors")
-    assert_close(load_file("out/0/weights.safetensors"), trainer.twin.w, 1e-9)
+    assert_close(load_file("out/0/weights.safetensors"), trainer.twin.w, 1e-9, is_partial=True)
     # Weighted losses are added up from float32.
     assert result["metrics"]["loss"] == pytest.approx(loss, rel=1e-6)
     scores = trainer.twin.forward(trainer.prepare(rows))[0]
@@ -153,7 +86,7 @@ def test_gradients_in_float32(project, name, threads):
     keys = [f"{OPTIMIZER}.{key}=0" for key in ("learning_rate", "beta1", "l2", "table_l2")]
     project.json("train", "runner.model_init_path=first.safetensors", *keys)
     gradients = {f"{name}/mean": w.grad for name, w in twin.w.items()}
-    assert_close(load_file("out/0/optimizer.safetensors"), gradients, 1e-5)
+    assert_close(load_file("out/0/optimizer.safetensors"), gradients, 1e-5, is_partial=True)
 
 
 def example(data, *overrides, command="train"):
@@ -172,7 +105,7 @@ def test_the_example_is_the_production_model(project, unfolds):
     trainer, _ = train_twin(PRODUCTION, weights, read_log(data), 100, unfolds)
     start = ["runner.model_init_path=first.safetensors", f"{OPTIMIZER}.average_window=1"]
     scull_json(*example(data, *plain, *start))
-    assert_close(load_file("output/0/weights.safetensors"), trainer.means, 1e-5)
+    assert_close(load_file("output/0/weights.safetensors"), trainer.means, 1e-5, is_partial=True)
 
 
 def test_the_example_comes_near_the_best_auc(project):
@@ -185,14 +118,12 @@ def test_the_example_comes_near_the_best_auc(project):
 
 @pytest.mark.parametrize("loss", ["squared_error", "in_batch_softmax"])
 def test_killed_with_averaging_on_it_ends_with_the_same_weights(project, loss):
-    data = generate(project.folder, 6000, "two-tower")
+    data = generate(project.folder, 12000, "two-tower")
     keys = [f"hyper_parameters.loss={loss}", "runner.epochs=2", "runner.threads=2"]
     expected = scull_json(*example(data, *keys, "runner.model_save_path=calm"))
     command = example(data, *keys, "runner.checkpoint_every_steps=23")
     for _ in range(3):
-        with start_watched(*command) as process:
-            assert any("saved " in line for line in process.stderr)
-            process.kill()
+        kill_after_a_save(*command)
     result = scull_json(*command)
     assert 0 < result["rows"] < expected["rows"]
     assert result["metrics"] == expected["metrics"]
@@ -259,7 +190,7 @@ def test_matches_alone_train_as_rows_labelled_one_and_every_command_works(projec
         del row["label"]
     set_up(project, SOFTMAX, rows, epochs=3, valid_fraction=0.2)
     done = project.run("run")
-    assert "warning" not in done.stderr
+    assert "WARNING" not in done.stderr
     assert digest("out") == digest("labelled")
     assert project.json("train")["metrics"]["loss"] == labelled["metrics"]["loss"]
     assert "history" in (project.out / "report.html").read_text()

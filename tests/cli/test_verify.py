@@ -13,10 +13,10 @@ from labelled_tables import set_up_table
 from onnx import helper, numpy_helper
 from sklearn.metrics import log_loss, roc_auc_score
 from text_pairs import SIMNET, Matcher, draw_rows
+from verify_tables import ROWS, labels_of, table_of
 
 from bench.program import scull_json
 
-ROWS = ["Scull float32", "Scull bfloat16", "Simulated float16", "ONNX Runtime CPU"]
 EXPORT = ["export", "out", "--onnx", "m.onnx"]
 VERIFY = [*EXPORT, "--verify", "data.txt"]
 
@@ -42,14 +42,6 @@ onnxruntime.get_available_providers = lambda: ["CUDAExecutionProvider", CANN, CP
 def trained(project):
     project.set_up(rows=700).json("train", "hyper_parameters.optimizer.learning_rate=0.01")
     return project
-
-
-def table_of(*arguments):
-    return {row["name"]: row for row in scull_json(*arguments)["table"]}
-
-
-def labels_of(path):
-    return [int(line[6]) for line in Path(path).read_text().splitlines()]
 
 
 def customize_python(monkeypatch, source):

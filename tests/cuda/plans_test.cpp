@@ -20,22 +20,12 @@
 namespace scull::test {
 namespace {
 
-// Those of the CPU's cases. TF32 keeps three more bits than bfloat16.
-constexpr double kFloatTolerance = 1e-5;
-constexpr double kBfloat16Tolerance = 2e-2;
+// TF32 keeps three more bits than bfloat16.
 constexpr double kTf32Tolerance = kBfloat16Tolerance / 8;
 
 std::unique_ptr<Plan> compile(const Graph& graph, const PlanOptions& options) {
   static const auto* const kCards = new gpu::Cards({0});  // CUDA may be gone before statics are.
   return gpu::make_backend((*kCards)[0])->compile(graph, options);
-}
-
-Extents extents_of(int64_t rows, int64_t unique) {
-  return {{"batch", rows}, {"whole_batch", rows}, {"unique", unique}};
-}
-
-Graph backward(const Graph& forward) {
-  return with_gradients(forward, "loss", real_sources(forward));
 }
 
 void expect_as_reference(const Graph& graph, const Extents& extents, const Arrays& inputs,
@@ -51,7 +41,7 @@ class GpuOperators : public testing::TestWithParam<size_t> {
 };
 
 TEST_P(GpuOperators, MatchTheReferenceWhenRunAndWhenReplayed) {
-  for (const Graph& graph : {forward(), backward(forward())}) {
+  for (const Graph& graph : {forward(), backward_graph(forward())}) {
     const auto plan = compile(graph, {.capacity = extents_of(43, 21)});
     for (const int64_t rows : {41, 2}) {
       SCOPED_TRACE(fmt::format("{} rows", rows));
@@ -69,7 +59,7 @@ TEST_P(GpuOperators, MatchTheReferenceWhenRunAndWhenReplayed) {
 }
 
 TEST_P(GpuOperators, MatchItWithRoundedProducts) {
-  const Graph graph = backward(forward());
+  const Graph graph = backward_graph(forward());
   const Extents extents = extents_of(5, 7);
   const Arrays inputs = random_inputs(graph, extents, 5);
   const Arrays expected = run_exactly(graph, extents, inputs);
@@ -178,7 +168,7 @@ TEST(GpuPlans, FuseAndReuseMemoryRightOnRandomGraphs) {
     Graph graph;
     graph.set_output("loss", ops::sigmoid(random_tree(graph, random, 8)));
     const Extents extents{{"batch", 1 + round % 3}};
-    for (const Graph& one : {graph, backward(graph)}) {
+    for (const Graph& one : {graph, backward_graph(graph)}) {
       expect_as_reference(one, extents, random_inputs(one, extents, round));
     }
   }

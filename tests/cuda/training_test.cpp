@@ -28,7 +28,8 @@ GpuRequest on_cards(int count, std::optional<int64_t> table_bytes = std::nullopt
 bool has_cards(int count) {
   try {
     return gpu::Cards(on_cards(count).cards).size() == count;
-  } catch (const InputError&) {
+  } catch (const InputError& error) {
+    if (std::string_view(error.what()).find("there is no GPU") == std::string_view::npos) throw;
     return false;
   }
 }

@@ -1,6 +1,7 @@
 #include "scull/engine/import_paddle.h"
 
 #include "fuzz/paddle_files.h"
+#include "support/captured_log.h"
 #include "support/expect.h"
 #include "support/jobs.h"
 
@@ -36,7 +37,7 @@ struct SmallImport {
 };
 
 TEST(ImportPaddle, AFaultAtAnyFileOperationLeavesAWholeModelOrNone) {
-  testing::internal::CaptureStderr();
+  const CapturedLog quiet;
   SmallImport undisturbed;
   undisturbed.go();
   undisturbed.files.cut_power(true);
@@ -65,7 +66,6 @@ TEST(ImportPaddle, AFaultAtAnyFileOperationLeavesAWholeModelOrNone) {
     }
     EXPECT_GT(operation, 10);
   }
-  testing::internal::GetCapturedStderr();
 }
 
 TEST(ImportPaddle, TwoImportsNeverShareAFolder) {

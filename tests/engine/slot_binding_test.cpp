@@ -1,6 +1,7 @@
 #include "scull/engine/slot_binding.h"
 
 #include "data/reading.h"
+#include "scull/base/host.h"
 #include "scull/base/text.h"
 #include "scull/data/slot_survey.h"
 #include "scull/graph/ops/layout.h"
@@ -8,6 +9,7 @@
 #include "scull/models/rank/slot_inputs.h"
 #include "scull/nn/heads.h"
 #include "scull/nn/layers.h"
+#include "support/captured_log.h"
 #include "support/expect.h"
 
 namespace scull::test {
@@ -37,12 +39,11 @@ class SlotBinding : public testing::Test {
     reading.options.reader.slots = DeclaredSlots{.sparse = std::move(names), .padding = 9};
   }
 
-  /// The rows, with `-` for `kNoId`. Each call has a file name of its own, since a warning is
-  /// given only once.
+  /// The rows, with `-` for `kNoId`.
   std::vector<std::string> read(std::string_view text) {
-    static int calls = 0;
+    log::forget_warnings();
     Reading bound{.options = reading.options};
-    bound.files.put(fmt::format("data/{}", ++calls), text);
+    bound.files.put("data/1", text);
     bound.options.files = find_data_files(bound.files, "data");
     Context context(bound.files, {.threads = 2});
     bound.options = bind_slots(context, bound.options);
@@ -58,9 +59,9 @@ class SlotBinding : public testing::Test {
   }
 
   std::string log_of(std::string_view text) {
-    testing::internal::CaptureStderr();
+    CapturedLog logged;
     read(text);
-    return testing::internal::GetCapturedStderr();
+    return logged.take();
   }
 
   Reading reading;

@@ -2,6 +2,7 @@
 #include "scull/engine/run_report/html.h"
 #include "scull/engine/steering.h"
 #include "scull/engine/train.h"
+#include "support/captured_log.h"
 #include "support/expect.h"
 #include "support/jobs.h"
 
@@ -51,7 +52,7 @@ struct WarmRun {
 };
 
 TEST(WarmRun, EndsWithTheSameFilesAfterACrashAtAnyOperation) {
-  testing::internal::CaptureStderr();
+  const CapturedLog quiet;
   WarmRun undisturbed;
   EXPECT_TRUE(undisturbed.go().stopped_early);
   const std::map<std::string, std::string> expected = undisturbed.contents();
@@ -72,7 +73,6 @@ TEST(WarmRun, EndsWithTheSameFilesAfterACrashAtAnyOperation) {
     run.go();
     EXPECT_TRUE(run.contents() == expected) << operation;
   }
-  testing::internal::GetCapturedStderr();
   EXPECT_GT(operation, 80);
 }
 

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "scull/base/buffer.h"
 #include "scull/data/synthetic.h"
 #include "scull/engine/fit.h"
 #include "scull/engine/scorer.h"
@@ -54,8 +55,23 @@ std::atomic<int64_t> allocations;
 }
 #endif
 
+// A `Buffer` comes from calloc, whose calls the linker sends here.
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming,cert-dcl*)
+extern "C" void* __real_calloc(size_t count, size_t size);
+extern "C" void* __wrap_calloc(size_t count, size_t size) {
+  ++allocations;
+  return __real_calloc(count, size);
+}
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming,cert-dcl*)
+
 namespace scull::test {
 namespace {
+
+TEST(Allocations, OfBuffersAreCounted) {
+  const int64_t before = allocations;
+  const Buffer buffer(1);
+  EXPECT_GT(allocations, before);
+}
 
 class Models : public testing::TestWithParam<std::string> {
  protected:

@@ -23,6 +23,8 @@
 #include "scull/graph/ops/sources.h"
 #include "scull/graph/ops/tokens.h"
 #include "scull/graph/ops/unit_axes.h"
+#include "scull/graph/passes/gradient.h"
+#include "support/graph_runner.h"
 
 namespace scull::test {
 namespace {
@@ -347,6 +349,14 @@ Graph forward_graph(const OperatorCase& one) {
   graph.set_output("result", result);
   graph.set_output("loss", result * input(graph, "direction", {result.shape()}));
   return graph;
+}
+
+Graph backward_graph(const Graph& forward) {
+  return with_gradients(forward, "loss", real_sources(forward));
+}
+
+Extents extents_of(int64_t rows, int64_t unique) {
+  return {{"batch", rows}, {"whole_batch", rows}, {"unique", unique}};
 }
 
 }  // namespace scull::test

@@ -14,27 +14,13 @@
 namespace scull::test {
 namespace {
 
-// Sums here have at most a few thousand terms of mixed sign, so rounding errors grow to some tens
-// of epsilons of the result's norm. float32 has 6e-8, and bfloat16 rounds each operand by 2e-3.
-constexpr double kFloatTolerance = 1e-5;
-constexpr double kBfloat16Tolerance = 2e-2;
-
-Extents extents_of(int64_t rows, int64_t unique) {
-  return {{"batch", rows}, {"whole_batch", rows}, {"unique", unique}};
-}
-
-Graph backward_graph(const OperatorCase& one) {
-  const Graph forward = forward_graph(one);
-  return with_gradients(forward, "loss", real_sources(forward));
-}
-
 class Operators : public testing::TestWithParam<size_t> {
  protected:
   static const OperatorCase& one() { return operator_cases()[GetParam()]; }
 };
 
 TEST_P(Operators, GradientsMatchFiniteDifferences) {
-  const Graph graph = backward_graph(one());
+  const Graph graph = backward_graph(forward_graph(one()));
   const Extents extents = extents_of(3, 4);
   Arrays inputs = random_inputs(graph, extents, 1);
   inputs[kLossScale] = {1};
@@ -70,7 +56,7 @@ TEST_P(Operators, GradientsMatchFiniteDifferences) {
 
 TEST_P(Operators, CpuMatchesReference) {
   // Forward alone too, since differentiating expands some fused operators.
-  for (const Graph& graph : {forward_graph(one()), backward_graph(one())}) {
+  for (const Graph& graph : {forward_graph(one()), backward_graph(forward_graph(one()))}) {
     // 300 rows are several tiles on one thread, and 2 rows leave threads without any.
     for (const int64_t rows : {300, 2, 41}) {
       const Extents extents = extents_of(rows, 1 + rows / 3);
@@ -91,7 +77,7 @@ TEST_P(Operators, CpuMatchesReference) {
 }
 
 TEST_P(Operators, OtherPrecisionsMatchReference) {
-  const Graph graph = backward_graph(one());
+  const Graph graph = backward_graph(forward_graph(one()));
   const Extents extents = extents_of(40, 7);
   const Arrays inputs = random_inputs(graph, extents, 5);
   const Arrays expected = run_exactly(graph, extents, inputs);
@@ -116,7 +102,7 @@ TEST(OperatorTable, CoversEveryOperator) {
     const Graph parts = expand_fused(forward_graph(one), [](const Op& op) {
       return op.name == "sum_to_end" || op.name == "masked_softmax";
     });
-    for (const Graph& graph : {forward_graph(one), backward_graph(one), parts}) {
+    for (const Graph& graph : {forward_graph(one), backward_graph(forward_graph(one)), parts}) {
       for (NodeId id = 0; id < graph.size(); ++id) covered.emplace(graph.node(id).op->name);
     }
   }

@@ -16,13 +16,6 @@ namespace {
 constexpr int64_t kWidth = 5;
 constexpr int64_t kRows = 4;
 
-Arrays run_on_cpu(const Graph& graph, const Arrays& inputs) {
-  ThreadTeam team(1);
-  const Extents extents{{"batch", kRows}};
-  const auto plan = make_cpu_backend(team)->compile(graph, {.capacity = extents});
-  return run_plan(*plan, graph, DType::kFloat32, extents, inputs);
-}
-
 Graph every_pooling(int64_t length) {
   Graph graph;
   const auto weight = [&](const char* name, const Shape& shape) {
@@ -53,7 +46,7 @@ std::vector<double> pool_at_length(int64_t length) {
       inputs["x"][at * kWidth + i] = -0.125 * static_cast<double>(1 + (at % length + 2 * i) % 7);
     }
   }
-  return run_on_cpu(graph, inputs).at("pooled");
+  return run_on_cpu(graph, {{"batch", kRows}}, inputs).at("pooled");
 }
 
 TEST(CpuSequences, GiveZerosWhenEmptyAndIgnorePadding) {
@@ -69,7 +62,7 @@ TEST(CpuSequences, CosineOfAZeroVectorIsZeroWithAFiniteGradient) {
   const Value a = ops::input(forward, "a", {{batch_dim(), 2}});
   forward.set_output("cosine", ops::cosine(a, ops::input(forward, "b", {a.shape()})));
   const Arrays out = run_on_cpu(
-      with_gradients(forward, "cosine", {"a", "b"}),
+      with_gradients(forward, "cosine", {"a", "b"}), {{"batch", kRows}},
       {{"a", {0, 0, 0, 0, 3, 4, 2, 0}}, {"b", {0, 0, 1, 2, 0, 0, -8, 0}}, {kLossScale, {1}}});
   EXPECT_EQ(out.at("cosine"), (std::vector<double>{0, 0, 0, -1}));
   for (const auto& [name, values] : out) {

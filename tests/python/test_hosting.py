@@ -59,7 +59,7 @@ def test_an_interrupted_fit_resumes_to_the_same_weights(on_message, caplog):
     with pytest.raises(KeyboardInterrupt):
         scull.fit(clicks, "click", **LONG_RUN)
     folder = re.search(r"the same call with out='(.*)' resumes", caplog.text)[1]
-    for moment in "epoch: 1 done", "epoch: 2, batch_id: 500":
+    for moment in "epoch: 1 done", "batch_id: 500,":
         on_message(moment, press_ctrl_c)
         with pytest.raises(KeyboardInterrupt):
             scull.fit(clicks, "click", out=folder, **LONG_RUN)
@@ -216,7 +216,12 @@ assert all(check() for check in checks if check)
 
 @pytest.mark.parametrize(
     "order",
-    ["scull torch pyarrow", "pyarrow torch scull torch", "scull paddle", "paddle scull paddle"],
+    [
+        "scull torch pyarrow",
+        "pyarrow torch scull torch",
+        pytest.param("scull paddle", marks=pytest.mark.unsanitized),
+        pytest.param("paddle scull paddle", marks=pytest.mark.unsanitized),
+    ],
 )
 def test_the_order_of_imports_changes_nothing(clicks, order):
     clicks.to_csv("clicks.csv", index=False)
@@ -239,10 +244,12 @@ def test_the_source_alone_serves_models_and_hooks():
         import scull
         assert set(sys.modules) - before == {"scull"}
         scull.nn, scull.ops, scull.inputs, scull.hooks, scull.InputError
+        print("served")
         scull.fit
     """
     environment = {"PYTHONPATH": str(ROOT / "python"), "PYTHONDONTWRITEBYTECODE": "1"}
     done = subprocess.run([sys.executable, "-S", "-c", code], env=environment, capture_output=True)
+    assert done.stdout == b"served\n"
     assert b"ImportError: this needs the package scull-rec" in done.stderr
 
 

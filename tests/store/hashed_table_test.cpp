@@ -6,6 +6,7 @@
 
 #include "scull/base/hash.h"
 #include "scull/store/key_set.h"
+#include "support/captured_log.h"
 #include "support/expect.h"
 #include "support/hashed_tables.h"
 
@@ -175,7 +176,7 @@ void compare_with_plain_table(const Growth& growth, double l2, ThreadTeam& team,
 }
 
 TEST(HashedStore, AgreesWithAPlainTable) {
-  testing::internal::CaptureStderr();
+  CapturedLog logged;
   ThreadTeam team(1);
   Random random(1);
   for (const int64_t min_count : {1, 3}) {
@@ -187,8 +188,7 @@ TEST(HashedStore, AgreesWithAPlainTable) {
       }
     }
   }
-  EXPECT_THAT(testing::internal::GetCapturedStderr(),
-              testing::HasSubstr("the memory_budget of the feature 'item' holds"));
+  EXPECT_THAT(logged.take(), testing::HasSubstr("the memory_budget of the feature 'item' holds"));
 }
 
 TEST(HashedStore, DependsNeitherOnThreadsNorOnTheOrderOfIds) {

@@ -67,6 +67,12 @@ Arrays run_plan(Plan& plan, const Graph& graph, DType dtype, const Extents& exte
   return outputs;
 }
 
+Arrays run_on_cpu(const Graph& graph, const Extents& extents, const Arrays& inputs, int threads) {
+  ThreadTeam team(threads);
+  const auto plan = make_cpu_backend(team)->compile(graph, {.capacity = extents});
+  return run_plan(*plan, graph, DType::kFloat32, extents, inputs);
+}
+
 Arrays run_exactly(const Graph& graph, const Extents& extents, const Arrays& inputs) {
   const auto plan = make_reference_backend()->compile(graph, {Precision::kFloat64, extents});
   return run_plan(*plan, graph, DType::kFloat64, extents, inputs);

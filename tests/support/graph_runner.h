@@ -18,6 +18,10 @@ Arrays random_inputs(const Graph& graph, const Extents& extents, uint64_t seed);
 Arrays run_plan(Plan& plan, const Graph& graph, DType dtype, const Extents& extents,
                 const Arrays& inputs);
 
+/// On the CPU back end, in float32.
+Arrays run_on_cpu(const Graph& graph, const Extents& extents, const Arrays& inputs,
+                  int threads = 1);
+
 /// On the reference back end, in double.
 Arrays run_exactly(const Graph& graph, const Extents& extents, const Arrays& inputs);
 
