@@ -32,6 +32,14 @@ def wait_until(condition: Callable[[], object], what: str, seconds: float = 120)
         time.sleep(0.001)
 
 
+def reserve_port(stack: ExitStack) -> int:
+    """A socket that does not listen keeps it for a server, as long as the stack lasts."""
+    holder = stack.enter_context(socket.socket())
+    holder.bind(("127.0.0.1", 0))
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    return int(holder.getsockname()[1])
+
+
 def has_namespaces() -> bool:
     probe = ["unshare", "--net", "ip", "link", "add", "probe", "type", "bridge"]
     return subprocess.run(probe, capture_output=True, check=False).returncode == 0
@@ -127,11 +135,7 @@ class Cluster(ExitStack):
     def _address_for(self, rank: str) -> str:
         if self.network:
             return f"{self.network.address(self.ranks.index(rank))}:6170"
-        # A socket that does not listen keeps the port for the server.
-        holder = self.enter_context(socket.socket())
-        holder.bind(("127.0.0.1", 0))
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        return f"127.0.0.1:{holder.getsockname()[1]}"
+        return f"127.0.0.1:{reserve_port(self)}"
 
     def variables(self, rank: str) -> dict[str, str]:
         role, index = rank.split()

@@ -91,6 +91,7 @@ def strike(cluster: Cluster, fault: Fault) -> None:
         wait_until(
             lambda: staging.exists() or cluster.processes[CHIEF].poll() is not None, "a save"
         )
+    assert cluster.processes[CHIEF].poll() is None, "the run has ended before its fault"
     if cluster.network:
         cluster.network.set_link(cluster.ranks.index(fault.victim), False)
     elif fault.kind == "pause":

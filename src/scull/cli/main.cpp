@@ -2,6 +2,7 @@
 
 #include "scull/cli/main.h"
 
+#include <openssl/crypto.h>
 #include <CLI/CLI.hpp>
 #include <array>
 #include <csignal>
@@ -429,6 +430,8 @@ void add_own_model(ModelDefinition model) {
 int main(int argc, char** argv, const std::vector<ModelDefinition>& own_models) {
   // A file size limit then fails the write like a full disk, instead of killing the process.
   (void)std::signal(SIGXFSZ, SIG_IGN);
+  // gRPC's threads may still use OpenSSL while the process exits. Only its first call can say so.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   try {
     cpu::limit_instruction_set();
     for (const ModelDefinition& model : own_models) add_own_model(model);

@@ -10,6 +10,8 @@ namespace {
 
 /// Where no process can come back, one whose connection broke gets this long to make a new one.
 constexpr double kReconnectSeconds = 0.3;
+/// A process seems gone once it has missed so many heartbeats.
+constexpr int kMissedBeats = 6;
 
 }  // namespace
 
@@ -30,7 +32,7 @@ Hub::Member* Hub::find(const wire::Peer& peer) {
 }
 
 bool Hub::seems_gone(const Member& member) const {
-  return member.cut_off || member.silence.seconds() > 6 * node_.hold();
+  return member.cut_off || member.silence.seconds() > kMissedBeats * node_.hold();
 }
 
 bool Hub::admit(Member& member, uint64_t incarnation) {
@@ -65,10 +67,10 @@ std::optional<wire::Reply> Hub::answer(const wire::Request& request,
   }
   Member* member = find(request.from());
   if (member == nullptr) fail("the cluster has no such rank");
-  // Only a heartbeat can claim a rank.
+  // Only a heartbeat can claim a rank, and not a farewell, which may be an earlier job's.
+  const bool can_claim = request.has_beat() && !request.beat().is_farewell();
   const uint64_t incarnation = request.from().incarnation();
-  if (!request.has_beat() && member->incarnation != incarnation &&
-      !retired_.contains(incarnation)) {
+  if (!can_claim && member->incarnation != incarnation && !retired_.contains(incarnation)) {
     return reply_of(wire::Reply::STALE);
   }
   if (!admit(*member, incarnation)) {
@@ -110,6 +112,7 @@ wire::Reply Hub::beat(Lock& lock, Member& member, const wire::Request& request,
     return verdict_ || beat.is_first() || must_stop_ != beat.knows_of_stop() || !is_sender() ||
            (request.generation() != 0 && request.generation() != generation_);
   };
+  member.has_beat_waiting = true;
   for (const Stopwatch held; !has_news() && held.seconds() < node_.hold();) {
     wait_a_moment(lock);
     look_for_losses();
@@ -118,6 +121,7 @@ wire::Reply Hub::beat(Lock& lock, Member& member, const wire::Request& request,
     if (is_sender() && member.silence.seconds() >= held.seconds()) member.cut_off.emplace();
     return {};
   }
+  if (is_sender()) member.has_beat_waiting = false;
   wire::Reply reply;
   reply.set_is_admitted(true);
   reply.set_must_stop(must_stop_);
@@ -135,11 +139,15 @@ void Hub::tell_verdict(Member& member, wire::Reply& reply) {
 }
 
 wire::Reply Hub::begin(Lock& lock) {
+  const Stopwatch held;
+  // One that has died between two heartbeats does not seem gone yet, and its successor would void
+  // the generation.
   const auto is_here = [&](const Member& member) {
-    return member.incarnation != 0 && !seems_gone(member);
+    const bool is_alive = member.has_beat_waiting || member.silence.seconds() < held.seconds();
+    return member.incarnation != 0 && is_alive && !seems_gone(member);
   };
   wire::Reply reply;
-  for (const Stopwatch held; !std::ranges::all_of(members_, is_here); wait_a_moment(lock)) {
+  for (; !std::ranges::all_of(members_, is_here); wait_a_moment(lock)) {
     if (verdict_ || held.seconds() >= node_.hold()) return reply;
   }
   reply.set_generation(generation_ = random_number());
@@ -182,11 +190,19 @@ void Hub::await_farewells() {
   // One that has not even started would take a job that had nothing to do for a lost one.
   const auto is_awaited = [&](const Member& member) {
     if (!verdict_ || member.is_told || member.rank == node_.placement.self) return false;
-    if (member.incarnation != 0) return !seems_gone(member);
+    const bool has_come = member.incarnation != 0;
+    const bool has_succeeded = verdict_->status() == 0;
+    // After a success, one whose connection broke gets the time to make another.
+    if (has_come && !has_succeeded) return !seems_gone(member);
     return member.silence.seconds() <
-           (verdict_->status() == 0 ? node_.timeout() : 6 * node_.hold());
+           (has_succeeded && !has_come ? node_.timeout() : kMissedBeats * node_.hold());
   };
   while (std::ranges::any_of(members_, is_awaited)) wait_a_moment(lock);
+  if (!verdict_ || verdict_->status() != 0) return;
+  for (const Member& member : members_) {
+    if (member.is_told || member.rank == node_.placement.self) continue;
+    log::warn("the job has succeeded, but {} has not confirmed that", member.rank.name());
+  }
 }
 
 }  // namespace scull::dist

@@ -37,6 +37,7 @@ class Hub {
     Stopwatch silence;
     /// Since its connection broke, if it has not been heard from since.
     std::optional<Stopwatch> cut_off;
+    bool has_beat_waiting = false;
     bool is_told = false;
     /// Other processes that claim its rank, and since when.
     std::map<uint64_t, Stopwatch> rivals;
