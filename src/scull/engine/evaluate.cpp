@@ -110,7 +110,8 @@ Report measure(Context& context, Scorer& scorer, LoaderOptions rows, const Break
                      .print_interval = options.print_interval,
                      .metrics = &measurement.running(),
                      .log = options.log,
-                     .epoch = options.epoch});
+                     .epoch = options.epoch,
+                     .has_only_matches = has_only_matches(scorer.model())});
   std::optional<ResultDump> dump;
   if (!options.log.dump_path.empty()) dump.emplace(context.file_system, options.log.dump_path);
   for (int64_t batch_id = 0; const IndexedBatch* indexed = feed.next(); ++batch_id) {

@@ -149,7 +149,7 @@ std::string Progress::epoch_line(const Step& step) const {
 
 void Progress::finish(double headline, const MetricValues& exact) const {
   log::set_status_line("");
-  warn_of_undefined(*options_.metrics, headline);
+  if (!options_.has_only_matches) warn_of_undefined(*options_.metrics, headline);
   if (figures_) {
     std::vector<std::string> parts;
     for (const Figure& figure : figures_->overall(headline, exact))

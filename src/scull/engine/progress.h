@@ -11,6 +11,11 @@
 
 namespace scull {
 
+/// Whether its rows have no label, so that all count as matches.
+inline bool has_only_matches(const Model& model) {
+  return model.has_own_loss && model.schema.label().column.empty();
+}
+
 /// Reports one pass on standard error: a bar on a terminal, and elsewhere lines in PaddleRec's
 /// form.
 class Progress {
@@ -28,6 +33,8 @@ class Progress {
     bool is_training = false;
     /// The epoch's number, or the name of the model that is scored.
     std::string epoch;
+    /// Whether all rows are meant to have one label, so that an undefined AUC is no news.
+    bool has_only_matches = false;
   };
 
   struct Step {

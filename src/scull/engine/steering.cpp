@@ -8,6 +8,7 @@
 #include "scull/base/text.h"
 #include "scull/engine/item_ranker.h"
 #include "scull/engine/metrics/tasks.h"
+#include "scull/engine/progress.h"
 
 namespace scull {
 namespace {
@@ -107,8 +108,7 @@ double rate_factor(const TrainJob& job, const Manifest& state, int64_t step) {
 std::string watched_metric(const TrainJob& job) {
   const Label& label = job.model.schema.label();
   std::vector<std::string> metrics = watchable_metrics(label);
-  // Without a label, all rows are of one class.
-  if (job.model.has_own_loss && label.column.empty()) metrics.clear();
+  if (has_only_matches(job.model)) metrics.clear();
   if (job.model.has_own_loss) metrics.emplace_back("loss");
   const std::string& asked = job.supervision.metric;
   if (is_about_ranks(asked) || (asked.empty() && label.task == Task::kRetrieval)) {

@@ -153,7 +153,8 @@ void Trainer::train_phase() {
        .metrics = &metrics_,
        .log = data.log,
        .is_training = true,
-       .epoch = std::to_string(at.epochs_done)});
+       .epoch = std::to_string(at.epochs_done),
+       .has_only_matches = has_only_matches(job_.model)});
   while (await_step()) {
     progress.batch_read(crew_->seconds_reading());
     const TakenStep step = take_step();

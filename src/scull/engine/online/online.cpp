@@ -230,7 +230,8 @@ class OnlineRun {
                        .metrics = &metrics,
                        .log = job_.data.log,
                        .is_training = true,
-                       .epoch = label()});
+                       .epoch = label(),
+                       .has_only_matches = has_only_matches(job_.model)});
     while (crew_->await_step(rate_factor(job_, state_, at.steps + 1))) {
       progress.batch_read(crew_->seconds_reading());
       const TakenStep step = crew_->take_step();
