@@ -9,6 +9,7 @@
 #include "scull/backend/cpu/vector_ops.h"
 #include "scull/base/random.h"
 #include "scull/graph/ops/elementwise.h"
+#include "scull/graph/ops/image.h"
 #include "scull/graph/ops/layout.h"
 #include "scull/graph/ops/products.h"
 #include "scull/graph/ops/reduce.h"
@@ -211,6 +212,19 @@ TEST(CpuKernels, StayFiniteAtExtremesAndPassNanOn) {
   EXPECT_NEAR(out.at("sigmoid")[2] / std::exp(-30), 1, 1e-5);
   EXPECT_FLOAT_EQ(static_cast<float>(out.at("softplus")[1]), 1e30F);
   for (const auto& [name, values] : out) EXPECT_TRUE(std::isnan(values[3])) << name;
+}
+
+TEST(CpuKernels, PoolingPassesNanOnFromAnyPlace) {
+  Graph graph;
+  const Value images = ops::input(graph, "x", {{batch_dim(), 2, 2, 1}});
+  graph.set_output("y", ops::max_pool(images, 2, {}));
+  const Extents extents{{"batch", 1}};
+  for (int place = 0; place < 4; ++place) {
+    Arrays inputs{{"x", {1, 2, 4, 3}}};
+    inputs["x"][place] = NAN;
+    EXPECT_TRUE(std::isnan(run_on_cpu(graph, extents, inputs).at("y")[0])) << place;
+    EXPECT_TRUE(std::isnan(run_exactly(graph, extents, inputs).at("y")[0])) << place;
+  }
 }
 
 TEST(CpuKernels, Bfloat16RoundsToNearestEven) {

@@ -7,6 +7,7 @@
 #include "scull/cuda/cards.h"
 #include "scull/cuda/kernels/body.h"
 #include "scull/graph/ops/elementwise.h"
+#include "scull/graph/ops/image.h"
 #include "scull/graph/ops/indexing.h"
 #include "scull/graph/ops/layout.h"
 #include "scull/graph/ops/products.h"
@@ -202,6 +203,19 @@ TEST(GpuPlans, StayFiniteAtExtremesAndPassNanOn) {
   for (const auto& [name, values] : run_plan(*plan, graph, DType::kFloat32, extents, inputs)) {
     for (const int row : {0, 1}) EXPECT_FLOAT_EQ(values[row], expected.at(name)[row]) << name;
     EXPECT_TRUE(std::isnan(values[2])) << name;
+  }
+}
+
+TEST(GpuPlans, PassNanOnFromAnyPlaceOfAPool) {
+  Graph graph;
+  const Value images = ops::input(graph, "x", {{batch_dim(), 2, 2, 1}});
+  graph.set_output("y", ops::max_pool(images, 2, {}));
+  const Extents extents{{"batch", 1}};
+  for (int place = 0; place < 4; ++place) {
+    Arrays inputs{{"x", {1, 2, 4, 3}}};
+    inputs["x"][place] = NAN;
+    const auto plan = compile(graph, {.capacity = extents});
+    EXPECT_TRUE(std::isnan(run_plan(*plan, graph, DType::kFloat32, extents, inputs).at("y")[0]));
   }
 }
 

@@ -192,7 +192,8 @@ HWY_INLINE void pool_window(PooledWindow window, const float* images, const floa
   for_each_vector<float>(window.channels, [=](int64_t i, auto lanes) SCULL_INLINE_LAMBDA {
     Vector largest = lanes.load(images + window.start + i);
     window.for_each_pixel(i, [&](int64_t at) SCULL_INLINE_LAMBDA {
-      largest = hn::Max(largest, lanes.load(images + at));
+      const Vector x = lanes.load(images + at);
+      largest = hn::IfThenElse(hn::Or(hn::Gt(x, largest), hn::IsNaN(x)), x, largest);
     });
     if (incoming == nullptr) return lanes.store(largest, out + i);
     Vector unclaimed = lanes.load(incoming + i);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <span>
 
 #include "scull/backend/reference/kernels.h"
@@ -83,7 +84,8 @@ struct ImageKernels {
       int64_t best = -1;
       for_each_tap(sizes, result / sizes.channels, [&](int64_t pixel, int64_t /*tap*/) {
         const int64_t at = pixel * sizes.channels + result % sizes.channels;
-        if (best < 0 || in[0]->reals[at] > in[0]->reals[best]) best = at;
+        const auto x = in[0]->reals[at];
+        if (best < 0 || x > in[0]->reals[best] || std::isnan(x)) best = at;
       });
       use(best, result);
     }

@@ -87,7 +87,7 @@ struct Windows {
     for (int32_t y = top < 0 ? 0 : top; y < top + window && y < height; ++y) {
       for (int32_t x = left < 0 ? 0 : left; x < left + window && x < width; ++x) {
         const int32_t tap = ((at.image * height + y) * width + x) * channels + at.channel;
-        if (best < 0 || images[tap] > images[best]) best = tap;
+        if (best < 0 || images[tap] > images[best] || std::isnan(images[tap])) best = tap;
       }
     }
     return best;

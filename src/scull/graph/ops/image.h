@@ -17,7 +17,7 @@ struct Sliding {
 /// equal part of the outputs. The padding is zeros.
 Value convolve_image(Value x, Value filters, Sliding sliding = {});
 
-/// Each channel's largest value in each window. The padding does not count.
+/// Each channel's largest value in each window. The padding does not count, and NaN wins.
 Value max_pool(Value x, int64_t window, Sliding sliding);
 
 /// Each channel's mean over the whole image: [batch, channels].
