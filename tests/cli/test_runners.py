@@ -35,7 +35,8 @@ def steps(folder):
         ("rank/dnn", 320),
         ("rank/deepfm", 200),
         ("rank/fm", 200),
-        ("rank/ffm", 100),
+        # Its 4 GB of tables take over 20 under ThreadSanitizer.
+        pytest.param("rank/ffm", 100, marks=pytest.mark.unsanitized),
         ("rank/logistic_regression", 200),
         ("rank/wide_deep", 500),
         ("rank/dcn", 10),
