@@ -16,7 +16,11 @@ pytestmark = needs_shared
 RANK = SHARED / "paddlerec" / "2.x" / "models" / "rank"
 MULTITASK = RANK.with_name("multitask")
 
-STOCK_MODELS = [*MODELS, "dcn", "dcn_v2", "autoint", "dlrm"]
+# ffm's 4 GB of tables take over 20 under ThreadSanitizer.
+STOCK_MODELS = [
+    pytest.param(model, marks=[pytest.mark.unsanitized] if model == "ffm" else [])
+    for model in [*MODELS, "dcn", "dcn_v2", "autoint", "dlrm"]
+]
 GOLDEN = [
     f"{name}/rec.pdparams"
     for name in [*MODELS, "xdeepfm-3", "dcn", "dcn_v2", "dssm", "multiview-simnet", "ncf"]
