@@ -146,6 +146,7 @@ class Kubelet(ExitStack):
         for kind in ("annotations", "labels"):
             fields[f"metadata.{kind}['{INDEX}']"] = pod["metadata"][kind].get(INDEX)
         variables = {"PATH": f"{SCULL.parent}:/usr/bin:/bin"}
+        variables |= {name: text for name, text in os.environ.items() if "SAN_OPTIONS" in name}
         for entry in pod["spec"]["containers"][0]["env"]:
             source = entry.get("valueFrom", {})
             if "fieldRef" in source:
