@@ -5,9 +5,12 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
                 OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
+if(SCULL_SANITIZE)
+  set(keep_names NOSTRIP)
+endif()
 # In its own domain, it shares no types or exception translators with other extensions.
 nanobind_add_module(_native NB_DOMAIN scull NB_SUPPRESS_WARNINGS NOMINSIZE PROTECT_STACK
-                    ${binding_sources})
+                    ${keep_names} ${binding_sources})
 get_target_property(nanobind_library _native LINK_LIBRARIES)
 set_target_properties(${nanobind_library} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 target_compile_options(${nanobind_library} PRIVATE -w)

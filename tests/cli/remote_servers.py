@@ -152,7 +152,8 @@ def java_for_hadoop(folder):
     jars = Path(importlib.util.find_spec("pyspark").origin).parent / "jars"
     names = ["hadoop-client-*", "slf4j-api-*", "jcl-over-slf4j-*"]
     path = [*(jar for name in names for jar in sorted(jars.glob(name))), folder / "conf.jar"]
-    java = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
+    java = ["env", "--unset=LD_PRELOAD", "java"]  # A preloaded sanitizer would judge Java too.
+    java += ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
     java += ["-Xlog:disable", "-cp", ":".join(map(str, path))]
     shell = "org.apache.hadoop.fs.FsShell"
     dump = [*java, f"-XX:ArchiveClassesAtExit={folder}/classes", shell, "-ls", folder.as_uri()]

@@ -111,7 +111,11 @@ const SavedModel& LoadedModel::saved() const {
 }
 
 std::unique_lock<std::timed_mutex> LoadedModel::lock() {
-  while (!mutex_.try_lock_for(std::chrono::milliseconds(100))) check_interruption();
+  // The ThreadSanitizer of g++ 12 does not see a lock that is awaited on the steady clock.
+  const auto soon = [] {
+    return std::chrono::system_clock::now() + std::chrono::milliseconds(100);
+  };
+  while (!mutex_.try_lock_until(soon())) check_interruption();
   return {mutex_, std::adopt_lock};
 }
 
