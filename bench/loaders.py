@@ -151,6 +151,9 @@ class Peer:
             raise RuntimeError(f"{self.name} delivered {rows} rows of {self._rows}")
         return rows / seconds
 
+    def close(self) -> None:
+        self._process.shutdown()
+
 
 def compare_peers(files: list[str], rows: int, rounds: int) -> None:
     ours = partial(scull_rate, files, rows, "runner.loader=process", f"runner.num_workers={CORES}")
@@ -161,6 +164,7 @@ def compare_peers(files: list[str], rows: int, rounds: int) -> None:
     print(f"| Scull: {CORES} workers | {scull:,.0f} | |")
     for peer, rate in zip(peers, others, strict=True):
         print(f"| {peer.name} | {rate:,.0f} | {scull / rate:.2f} |")
+        peer.close()
 
 
 def main() -> None:
