@@ -2,12 +2,8 @@
 
 import feasigns
 from classic_projects import MODELS as CLASSIC_MODELS
-from exported import (
-    ROWS,
-    Clicks,
-    as_criteo,
-    slot_columns,
-)
+from every_feature import Clicks
+from exported import ROWS, as_criteo, slot_columns
 from harness import SIZES, scull, slot_lines
 from recall_projects import RECALL_KEYS, train_recall
 from sequence_projects import CASES as SEQUENCE_CASES

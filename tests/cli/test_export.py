@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from every_feature import Clicks
 from every_model import TRAINING, USER, registry, train, train_on_features
 from exported import (
     ROWS,
     TOLERANCE,
-    Clicks,
     assert_agrees,
     check,
     export,

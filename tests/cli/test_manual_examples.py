@@ -9,7 +9,8 @@ from pathlib import Path
 import ascend_stand_ins
 import pytest
 from harness import SHARED, needs_shared
-from manual import follows, read_rows
+from manual import follows
+from manual_inputs import read_rows
 
 from bench.program import ROOT, SCULL, generate
 

@@ -11,15 +11,13 @@ import pyarrow.parquet
 import pytest
 import yaml
 from harness import digest, scull, start_watched
-from manual import (
+from manual import follows, replaced, span_with
+from manual_inputs import (
     click_config,
     click_rows,
-    follows,
     quietly,
     read_rows,
-    replaced,
     save_config,
-    span_with,
     write_clicks,
     write_rows,
 )

@@ -10,14 +10,13 @@ import numpy as np
 import onnx
 import pytest
 from harness import SHARED, needs_shared, scores_of, scull, slot_lines
-from manual import (
+from manual import follows, span_with
+from manual_inputs import (
     click_config,
     click_rows,
-    follows,
     quietly,
     read_rows,
     save_config,
-    span_with,
     train_on_clicks,
     write_clicks,
     write_rows,

@@ -10,14 +10,13 @@ import numpy as np
 import pytest
 import yaml
 from harness import SHARED, digest, needs_shared, scores_of, scull
-from manual import (
+from manual import follows, span_with
+from manual_inputs import (
     click_config,
     click_rows,
-    follows,
     quietly,
     read_rows,
     save_config,
-    span_with,
     train_on_clicks,
     write_clicks,
     write_rows,

@@ -12,7 +12,8 @@ import torch
 from harness import SHARED, digest, needs_shared, scores_of, scull, start_watched
 from safetensors.numpy import load_file, save_file
 from sklearn.metrics import roc_auc_score
-from text_pairs import SIMNET, SIZES, Matcher, Twin, draw_rows
+from text_matching_twin import Twin
+from text_pairs import SIMNET, SIZES, Matcher, draw_rows
 from twin_checks import OPTIMIZER, assert_close
 
 from bench.program import ROOT, scull_json
