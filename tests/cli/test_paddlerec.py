@@ -16,9 +16,8 @@ pytestmark = needs_shared
 RANK = SHARED / "paddlerec" / "2.x" / "models" / "rank"
 MULTITASK = RANK.with_name("multitask")
 
-# ffm's 4 GB of tables take over 20 under ThreadSanitizer.
 STOCK_MODELS = [
-    pytest.param(model, marks=[pytest.mark.unsanitized] if model == "ffm" else [])
+    pytest.param(model, marks=[pytest.mark.gigabytes] if model == "ffm" else [])
     for model in [*MODELS, "dcn", "dcn_v2", "autoint", "dlrm"]
 ]
 GOLDEN = [

@@ -35,8 +35,7 @@ def steps(folder):
         ("rank/dnn", 320),
         ("rank/deepfm", 200),
         ("rank/fm", 200),
-        # Its 4 GB of tables take over 20 under ThreadSanitizer.
-        pytest.param("rank/ffm", 100, marks=pytest.mark.unsanitized),
+        pytest.param("rank/ffm", 100, marks=pytest.mark.gigabytes),
         ("rank/logistic_regression", 200),
         ("rank/wide_deep", 500),
         ("rank/dcn", 10),
