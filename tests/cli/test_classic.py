@@ -14,6 +14,7 @@ from onnxruntime import InferenceSession
 from recall_projects import Stock
 from safetensors.numpy import load_file
 from serving import Client, assert_close, serving
+from torch.utils.flop_counter import FlopCounterMode
 from twin_checks import assert_close as assert_agree
 
 from bench.classic import rows
@@ -61,6 +62,16 @@ def test_loss_gradients_and_statistics_in_double(project, case):
 def test_the_same_in_float32(project, monkeypatch, case, isa):
     monkeypatch.setenv("SCULL_MAX_ISA", isa)
     compare_gradients(project, case, "float32", 1e-4)
+
+
+@pytest.mark.parametrize("case", ["mnist_cnn", "resnet-18"])
+def test_bench_counts_the_operations_that_pytorch_does(project, case):
+    classic = Classic(project, case)
+    twin = TorchTrainer(classic.model, classic.first_weights(np.float32))
+    with FlopCounterMode(display=False) as counter:
+        twin.loss(twin.prepare(classic.batches("first/0")[0])).backward()
+    timed = scull_json("bench", "-m", project.config, "--seconds", 0.01)
+    assert timed["product_operations_per_row"] * classic.batch == counter.get_total_flops()
 
 
 def test_momentum(project):

@@ -10,6 +10,7 @@
 #include "scull/engine/fit.h"
 #include "scull/engine/slot_binding.h"
 #include "scull/engine/training_rows.h"
+#include "scull/graph/ops/image.h"
 #include "scull/graph/passes/rewrite.h"
 
 namespace scull {
@@ -18,6 +19,18 @@ namespace {
 constexpr double kWarmUpShare = 0.2;
 /// One is run, one is recorded, and one is replayed.
 constexpr int64_t kGpuWarmUpSteps = 3;
+
+/// For one image, with the window's padding. Zero for any other operator.
+double convolution_operations(const Graph& graph, const Node& node) {
+  if (!node.is("convolve_image") && !node.is("convolved_image_gradient") &&
+      !node.is("image_filters_gradient")) {
+    return 0;
+  }
+  const Shape& filters = graph.node(node.inputs[1]).type.shape;
+  const ops::ImageWindows sizes(graph.node(node.inputs[0]).type.shape, filters, node.attributes);
+  return 2.0 *
+         static_cast<double>(sizes.result_height() * sizes.result_width() * product(filters).size);
+}
 
 double product_operations_per_row(const Model& model, int64_t batch_size) {
   // Convolutions over time and layers on tokens skip padding, so they would count far too much.
@@ -37,6 +50,7 @@ double product_operations_per_row(const Model& model, int64_t batch_size) {
       operations += 6.0 * static_cast<double>(node.type.shape[0].size *
                                               graph.node(node.inputs[1]).type.shape[0].size);
     }
+    operations += convolution_operations(graph, node);
     if (!node.is("matmul")) continue;
     const Shape& operand = graph.node(node.inputs[0]).type.shape;
     if (std::ranges::count(token_lines, operand[0]) > 0) continue;
