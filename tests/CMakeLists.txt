@@ -19,6 +19,7 @@ target_link_options(scull_tests PRIVATE LINKER:--wrap=calloc)
 # What scripts/check-arm runs. It is apart because a cross build of all tests takes long.
 if(CMAKE_CROSSCOMPILING)
   add_executable(scull_operator_tests main.cpp backend/cpu_backend_test.cpp
+                                      backend/image_products_test.cpp
                                       graph/operators_test.cpp)
   target_link_libraries(scull_operator_tests PRIVATE scull_test_support scull_core)
 endif()

@@ -42,9 +42,10 @@ void cpu::limit_instruction_set() {
 }
 
 std::string cpu::instruction_set() {
-  const int64_t best = HWY_DYNAMIC_DISPATCH(running_target)();
-  return best < HWY_AVX2 ? "AVX-512" : hwy::TargetName(best);
+  return uses_avx512() ? "AVX-512" : hwy::TargetName(HWY_DYNAMIC_DISPATCH(running_target)());
 }
+
+bool cpu::uses_avx512() { return HWY_DYNAMIC_DISPATCH(running_target)() < HWY_AVX2; }
 
 }  // namespace scull
 #endif

@@ -11,4 +11,6 @@ void limit_instruction_set();
 /// The name of the instruction set that the kernels use.
 std::string instruction_set();
 
+bool uses_avx512();
+
 }  // namespace scull::cpu

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "scull/backend/cpu/image_primitives.h"
+#include "scull/backend/cpu/image_products.h"
 #include "scull/backend/cpu/kernel.h"
 #include "scull/backend/cpu/layer_ops.h"
 
@@ -14,12 +15,12 @@ int64_t rows_that_repay(const ops::ImageWindows& sizes) {
   return std::clamp<int64_t>(kEnoughPlaces / (sizes.result_height() * sizes.result_width()), 1, 64);
 }
 
-template <void (*kRun)(const ImageWork&)>
+template <void (*kDirect)(const ImageWork&), void (*kByPatches)(const ImageWork&)>
 Kernel with_filters(const KernelSpec& spec) {
   const ops::ImageWindows sizes(spec.shape(0), spec.shape(1), spec.attributes());
-  const auto run = [sizes, last = spec.node.inputs.size() - 1](const Call& call) {
-    kRun(
-        {sizes, call.batch_rows, call.in(0), call.in(1), call.in(last), call.out, call.accumulate});
+  const auto way = !spec.is_for_scoring && are_patches_quicker(sizes) ? kByPatches : kDirect;
+  const auto run = [sizes, way, last = spec.node.inputs.size() - 1](const Call& call) {
+    way({sizes, call.batch_rows, call.in(0), call.in(1), call.in(last), call.out, call.accumulate});
   };
   const bool is_sum = spec.shape()[0].is_fixed();
   return {.run = run,
@@ -39,9 +40,10 @@ Kernel pooling(const KernelSpec& spec) {
 }
 
 const Registration<KernelMaker> kKernels{
-    {"convolve_image", with_filters<convolve_images>},
-    {"convolved_image_gradient", with_filters<convolved_images_gradient>},
-    {"image_filters_gradient", with_filters<image_filters_gradient>},
+    {"convolve_image", with_filters<convolve_images, convolve_patches>},
+    {"convolved_image_gradient",
+     with_filters<convolved_images_gradient, convolved_patches_gradient>},
+    {"image_filters_gradient", with_filters<image_filters_gradient, patch_filters_gradient>},
     {"max_pool", pooling<false>},
     {"max_pool_gradient", pooling<true>},
 };
