@@ -12,6 +12,7 @@ IMAGES = {"class_dim": 3, "image_channels": 3}
 RESIDUAL = IMAGES | {"image_size": [36, 33], "width": 2}
 CASES = {
     "mnist_cnn": ("mnist_cnn", {"class_dim": 3, "image_size": [18, 21], "filters": [3, 5]}),
+    "mnist_cnn-wide": ("mnist_cnn", {"class_dim": 3, "image_size": [18, 21], "filters": [17, 50]}),
     "vgg-19": ("vgg", IMAGES | {"image_size": [32, 35], "width": 3, "fc_sizes": [9], "dropout": 0}),
     "vgg-11-norm": (
         "vgg",

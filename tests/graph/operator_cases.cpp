@@ -264,7 +264,7 @@ std::vector<OperatorCase> all_cases() {
        {rows({6, 5, 8}), fixed({3, 3, 4, 6})},
        [](In x) { return convolve_image(x[0], x[1], {.stride = 2, .padding = 1}); }},
       {"convolve_image_of_many_channels",
-       {rows({3, 4, 16}), fixed({3, 3, 16, 2})},
+       {rows({3, 2, 16}), fixed({2, 2, 16, 48})},
        [](In x) { return convolve_image(x[0], x[1], {.stride = 2, .padding = 1}); }},
       {"convolve_image_by_pixel",
        {rows({4, 3, 16}), fixed({1, 1, 16, 16}), fixed({1, 1, 16, 5})},

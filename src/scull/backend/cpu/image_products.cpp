@@ -108,8 +108,11 @@ using image_products::Patches;
 bool are_patches_quicker(const ops::ImageWindows& sizes) {
   // With fewer channels a patch is copied in crumbs, and first layers have no zeros to skip.
   constexpr int64_t kFewestChannels = 16;
+  // Each value of a patch is used once for each output, which must repay copying it.
+  constexpr int64_t kFewestOutputs = 48;
   // The two ways have not been compared with AVX-512, for which oneDNN has other kernels.
-  return sizes.groups == 1 && sizes.channels >= kFewestChannels && !uses_avx512();
+  return sizes.groups == 1 && sizes.channels >= kFewestChannels &&
+         sizes.outputs >= kFewestOutputs && !uses_avx512();
 }
 
 void convolve_patches(const ImageWork& work) {
