@@ -27,7 +27,7 @@ def measure(model: str, seed: int, overrides: list[str]) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", help=f"of {', '.join(GOALS)}; by default both")
-    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("-o", dest="overrides", nargs="+", default=[], metavar="KEY=VALUE")
     options = parser.parse_args()
     if unknown := set(options.models) - set(GOALS):
