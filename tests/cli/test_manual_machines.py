@@ -34,6 +34,9 @@ MPI_ON_THE_LOOPBACK = {
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "self,vader",
     "OMPI_MCA_btl_vader_single_copy_mechanism": "none",
+    # Open MPI 5's launcher has names of its own.
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "PRTE_MCA_hwloc_default_binding_policy": "none",
 }
 # Hadoop's stand-in has a folder behind each of its two names, and asks nothing of any network.
 HOSTS = {"namenode:8020": Hadoop.NAMES[0], "other:9902": Hadoop.NAMES[1]}

@@ -149,7 +149,9 @@ def test_gradients_match_finite_differences(project, model, form):
 @each_case
 def test_learns_moves_every_weight_and_ignores_padding(project, model, form):
     # The label needs the history and the candidate together, or a search of the text.
-    keys = {"optimizer": {"learning_rate": 0.01}, "table_init_deviation": 0.3}
+    # At the others' rate bst is unsteady, and another library's rounding can spoil its last epoch.
+    rate = 0.004 if (model, form) == ("bst", "features") else 0.01
+    keys = {"optimizer": {"learning_rate": rate}, "table_init_deviation": 0.3}
     keys |= {"act": "relu"} if model == "dien" else {}
     set_up(project, model, form, draw_rows(model, form, 6000, longest=3), keys, epochs=12)
     project.json("train", *STILL, "runner.model_save_path=first", "runner.epochs=1")

@@ -38,12 +38,15 @@ def machines(project, monkeypatch):
         agent.write_text(AGENT.format(cases=cases))
         agent.chmod(0o755)
         for name, value in {
-            "plm_rsh_agent": agent,
-            "plm_rsh_no_tree_spawn": 1,
-            "pml": "ob1",
-            "btl": "self,tcp",
+            "OMPI_MCA_plm_rsh_agent": agent,
+            "OMPI_MCA_plm_rsh_no_tree_spawn": 1,
+            "OMPI_MCA_pml": "ob1",
+            "OMPI_MCA_btl": "self,tcp",
+            # The first two, as Open MPI 5 names them.
+            "PRTE_MCA_plm_ssh_agent": agent,
+            "PRTE_MCA_plm_ssh_no_tree_spawn": 1,
         }.items():
-            monkeypatch.setenv(f"OMPI_MCA_{name}", str(value))
+            monkeypatch.setenv(name, str(value))
         wrapper = project.folder / "bin" / "mpirun"
         wrapper.parent.mkdir()
         wrapper.write_text(
