@@ -69,6 +69,36 @@ std::vector<std::string> hosts_of(const Submission& job) {
   return hosts;
 }
 
+/// Gives bytes to mpirun's standard input, through a pipe that holds few of them. Whatever Open MPI
+/// 5.0.7 reads in larger pieces, as it would from a file, never reaches another machine.
+class Trickle {
+ public:
+  /// The bytes must outlive it.
+  explicit Trickle(std::string_view bytes) : ends_(make_pipe()) {
+    if (fcntl(ends_.second.number(), F_SETPIPE_SZ, kPieceBytes) < 0)
+      fail<Error>("cannot size a pipe: {}", std::generic_category().message(errno));
+    writer_ = std::jthread([this, bytes](const std::stop_token& stop) { write(bytes, stop); });
+  }
+
+  int input() const { return ends_.first.number(); }
+
+ private:
+  static constexpr int kPieceBytes = 4096;
+
+  /// A pipe takes such a piece whole or not at all.
+  void write(std::string_view rest, const std::stop_token& stop) {
+    while (!rest.empty() && !stop.stop_requested()) {
+      const std::string_view piece = rest.substr(0, kPieceBytes);
+      if (ends_.second.write_all(piece, 0.1) == Descriptor::Written::kAll)
+        rest.remove_prefix(piece.size());
+    }
+    ends_.second.close();
+  }
+
+  std::pair<Descriptor, Descriptor> ends_;
+  std::jthread writer_;
+};
+
 /// The calls of mpirun that make up one job.
 class MpiSteps {
  public:
@@ -158,10 +188,10 @@ class MpiSteps {
     const ScratchFolder scratch;
     const std::string path = join_path(scratch.path(), "files");
     local_file_system().write_all(path, bytes);
-    const Descriptor input(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    const Trickle trickle(bytes);
     std::map<std::string, std::string> environment = environment_;
     environment[kInputVariable] = own_machine() + path;
-    return call({arguments("stage"), environment, {{STDIN_FILENO, input.number()}}}, must_stop,
+    return call({arguments("stage"), environment, {{STDIN_FILENO, trickle.input()}}}, must_stop,
                 SIGTERM);
   }
 
